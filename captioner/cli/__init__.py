@@ -1,0 +1,58 @@
+"""The command line: one module a command, imported only when that command runs.
+
+A command module has `main(argv) -> int` and imports its heavy libraries after parsing, so `--help` is instant.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from captioner import __version__
+from captioner.errors import CaptionerError
+
+COMMANDS = {
+    "train": "train a model from Hydra overrides",
+    "caption": "caption pictures and folders",
+    "evaluate": "caption a data set with a model and score it",
+    "score": "score files of captions against references",
+    "inspect": "report what a data set holds, before training",
+    "download": "download COCO",
+    "compare": "set several runs side by side",
+    "gradients": "plot how gradients decay back through time",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, turning what a user can mend into one line on standard error."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="captioner",
+        usage="%(prog)s COMMAND [--help] ...",
+        description="commands:\n" + "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"captioner {__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    command = parser.parse_args(argv[:1] or ["--help"]).command
+
+    log = logging.getLogger("captioner")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        status = importlib.import_module(f"captioner.cli.{command}").main(list(argv[1:]))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
+        return 141
+    except KeyboardInterrupt:
+        log.error("Interrupted.")
+        return 130
+    except CaptionerError as error:
+        log.error("error: %s", error)
+    except OSError as error:
+        log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    return 1

@@ -1,0 +1,1 @@
+"""Annotations, pictures and the features made from them."""

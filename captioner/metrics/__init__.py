@@ -1,0 +1,1 @@
+"""Caption metrics. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The encoder, the decoders and the file that holds them."""
