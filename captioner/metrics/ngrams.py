@@ -1,0 +1,107 @@
+"""N-grams as integers, counted once for both BLEU and CIDEr-D.
+
+An n-gram's code is `id of its first n - 1 words * radix + id of its last word`, and its id is the rank of that code.
+Counting is then a sort, and matching a binary search whose cost hardly grows with the references.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+
+import numpy as np
+from numpy.typing import NDArray
+
+ORDERS = 4
+
+Tokens = Sequence[str]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The n-grams of one order: a row for each one that a sentence has, sorted by n-gram and then by sentence."""
+
+    codes: Ints  # (distinct n-grams,) ascending
+    keys: Ints  # (rows,) n-gram id * sentences + sentence
+    counts: NDArray[np.int32]  # (rows,)
+
+
+class Corpus:
+    """Sentences with their n-grams counted."""
+
+    def __init__(self, sentences: Sequence[Tokens]) -> None:
+        self.size = len(sentences)
+        self.lengths: Ints = np.fromiter(map(len, sentences), np.int64, self.size)
+        vocabulary: dict[str, int] = defaultdict(count().__next__)
+        words = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(sentences)), np.int32)
+        self.vocabulary = dict(vocabulary)
+        self.radix = len(vocabulary) + 1  # The spare id stands for any word that this corpus lacks.
+
+        self.orders: list[Counts] = []
+        sentence = np.repeat(np.arange(self.size, dtype=np.int32), self.lengths)
+        ends = np.cumsum(self.lengths)
+        last = np.arange(len(words))  # Where each n-gram of the current order ends.
+        grams = np.zeros(len(words), np.int64)
+        for _ in range(ORDERS):
+            codes, grams = np.unique(grams * self.radix + words[last], return_inverse=True)
+            keys, counts = np.unique(grams * self.size + sentence[last], return_counts=True)
+            self.orders.append(Counts(codes, keys, counts.astype(np.int32)))
+            continues = last + 1 < ends[sentence[last]]
+            last, grams = last[continues] + 1, grams[continues]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What candidates share with their images' references, in n-grams of one order."""
+
+    # A row for each n-gram that a candidate has.
+    candidate: Ints
+    gram: Ints  # Its id among the references, or -1 if no image has it.
+    count: NDArray[np.int32]
+    # A hit for each reference of the candidate's image that has the n-gram too.
+    hit_row: Ints
+    hit_reference: Ints
+    hit_count: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Matches:
+    images: Ints  # (candidates,)
+    lengths: Ints  # (candidates,)
+    orders: list[Overlap]
+
+
+class References(Corpus):
+    """Every image's references, prepared once for any number of candidates."""
+
+    def __init__(self, references: Sequence[Sequence[Tokens]]) -> None:
+        super().__init__(list(chain.from_iterable(references)))
+        self.per_image: Ints = np.fromiter(map(len, references), np.int64)
+        self.starts: Ints = np.cumsum(self.per_image) - self.per_image  # Each image's first sentence.
+        self.image: Ints = np.repeat(np.arange(len(references)), self.per_image)  # (sentences,)
+
+    def match(self, candidates: Sequence[Tokens], images: Sequence[int]) -> Matches:
+        """Find each candidate's n-grams in the references of its image."""
+        corpus, image = Corpus(candidates), np.asarray(images, np.int64)
+        words = np.array([self.vocabulary.get(word, self.radix - 1) for word in corpus.vocabulary], np.int64)
+        known = np.zeros(1, np.int64)  # Our id for each of the candidates' n-grams, starting from the empty one.
+        orders = []
+        for ours, theirs in zip(self.orders, corpus.orders, strict=True):
+            prefix, word = np.divmod(theirs.codes, corpus.radix)
+            known = _find(ours.codes, known[prefix] * self.radix + words[word])
+            gram, candidate = np.divmod(theirs.keys, corpus.size)
+            gram = known[gram]
+            first_key = gram * self.size + self.starts[image[candidate]]  # Negative, so absent, if `gram` is -1.
+            first, end = ours.keys.searchsorted([first_key, first_key + self.per_image[image[candidate]]])
+            row = np.repeat(np.arange(len(gram)), end - first)
+            hit = np.arange(len(row)) + (end - np.cumsum(end - first))[row]  # The ranges first..end, joined.
+            orders.append(Overlap(candidate, gram, theirs.counts, row, ours.keys[hit] % self.size, ours.counts[hit]))
+        return Matches(image, corpus.lengths, orders)
+
+
+def _find(ascending: Ints, values: Ints) -> Ints:
+    """The index of each value, or -1."""
+    index = ascending.searchsorted(values)
+    return np.where(index < ascending.searchsorted(values, side="right"), index, -1)

@@ -1,0 +1,109 @@
+"""Raw captions in, every metric out: the one scorer behind `score`, `evaluate` and validation."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from captioner import __version__
+from captioner.errors import CaptionerError
+from captioner.metrics.bleu import bleu, bleu_statistics
+from captioner.metrics.bootstrap import resampled_sums
+from captioner.metrics.cider import CiderD
+from captioner.metrics.meteor import Meteor
+from captioner.metrics.ngrams import Floats, References
+from captioner.metrics.result import Result
+from captioner.metrics.rouge import rouge_l
+from captioner.text.tokenizer import UNSPACED, tokenize
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Metric:
+    names: list[str]
+    statistics: Floats  # (images, columns), which add up over any set of images.
+    formula: Callable[[Floats], Floats]  # (rows, columns) sums -> (rows, names) scores
+
+    @classmethod
+    def mean(cls, name: str, scores: Floats) -> "_Metric":
+        return cls([name], np.column_stack([scores, np.ones(len(scores))]), lambda sums: sums[:, 0] / sums[:, 1])
+
+    def scores(self, sums: Floats) -> dict[str, Floats]:
+        return dict(zip(self.names, 100 * self.formula(sums).reshape(len(sums), -1).T, strict=True))
+
+
+class Scorer:
+    """Scores any number of systems against one set of references, given as each image's raw captions."""
+
+    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+        if not references or any(isinstance(group, str) or not group for group in references):
+            raise CaptionerError("Scoring needs at least one image, and a list of one or more references for each.")
+        self._tokens = [[tokenize(caption) for caption in group] for group in references]
+        self._references = References(self._tokens)
+        self._cider = CiderD(self._references)
+        # Sorting by content keeps the intervals and the signature the same however the files were ordered.
+        texts = ["\t".join(sorted(map(" ".join, group))) for group in self._tokens]
+        self._order = sorted(range(len(texts)), key=texts.__getitem__)
+        self._digest = hashlib.sha256("\n".join(texts[image] for image in self._order).encode()).hexdigest()[:8]
+
+    def score(self, captions: Sequence[str], *, meteor: bool = False, intervals: bool = True) -> Result:
+        """Score one caption for each image, in the order of the references."""
+        images = len(self._tokens)
+        if isinstance(captions, str) or len(captions) != images:
+            raise CaptionerError(f"Scoring needs a list with one caption for each of the {images:,} images.")
+        tokens = [tokenize(caption) for caption in captions]
+        matches = self._references.match(tokens, range(images))
+        cider = self._cider.score_matches(matches)
+        if images == 1:
+            log.warning("CIDEr-D is undefined for one image: it weighs words by how rare they are among the images.")
+            cider[:] = np.nan
+        metrics = [
+            _Metric(["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4"], bleu_statistics(self._references, matches), bleu),
+            _Metric.mean("ROUGE-L", rouge_l(tokens, self._tokens)),
+            _Metric.mean("CIDEr-D", cider),
+        ]
+        with ExitStack() as stack:
+            if meteor:
+                program = stack.enter_context(closing(Meteor()))
+                metrics.append(_Metric(["METEOR"], program.statistics(tokens, self._tokens), program.scores))
+            statistics = np.hstack([metric.statistics for metric in metrics])
+            per_image = _apply(metrics, statistics)
+            statistics = statistics[self._order]
+            scores = _apply(metrics, statistics.sum(axis=0, keepdims=True))
+            resampled = _apply(metrics, resampled_sums(statistics)) if intervals and images > 1 else {}
+
+        vocabulary = set(chain.from_iterable(tokens))
+        return Result(
+            scores={name: score.item() for name, score in scores.items()},
+            signature=self._signature(vocabulary),
+            images=images,
+            mean_length=float(matches.lengths.mean()),
+            vocabulary=len(vocabulary),
+            distinct=len(set(map(" ".join, tokens))) / images,
+            per_image=per_image,
+            resampled=resampled,
+        )
+
+    def _signature(self, vocabulary: set[str]) -> str:
+        characters = re.search(f"[{UNSPACED}]", "".join(chain(vocabulary, self._references.vocabulary)))
+        return (
+            f"tok:{'ptb+char' if characters else 'ptb'}|images:{len(self._tokens)}"
+            f"|refs:{self._references.size}-{self._digest}|captioner:{__version__}"
+        )
+
+
+def score(captions: Sequence[str], references: Sequence[Sequence[str]], *, meteor: bool = False) -> Result:
+    """Score one caption for each image against that image's references. A `Scorer` reuses the references."""
+    return Scorer(references).score(captions, meteor=meteor)
+
+
+def _apply(metrics: Sequence[_Metric], sums: Floats) -> dict[str, Floats]:
+    """Scores by name, from every metric's statistics side by side."""
+    parts = np.split(sums, np.cumsum([metric.statistics.shape[1] for metric in metrics])[:-1], axis=1)
+    return {name: s for metric, part in zip(metrics, parts, strict=True) for name, s in metric.scores(part).items()}
