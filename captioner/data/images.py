@@ -59,19 +59,18 @@ def load_image(source: Path | Image.Image, min_size: tuple[int, int] | None = No
         if isinstance(source, Image.Image):
             return _decode(source, side)
         with Path(source).open("rb") as file:
-            if file.peek(12)[4:12] in _HEIC_SIGNATURES and "HEIF" not in _FORMATS:
-                raise ImageError(f"{name}: HEIC needs an extra: pip install 'captioner[heic]'")
+            signature = file.peek(12)[4:12]
             image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if side and image.format in ("JPEG", "MPO"):
                 image.draft(None, (side, side))  # Decodes at 1/2, 1/4 or 1/8 of the size.
             return _decode(image, side)
-    except ImageError:
-        raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise ImageError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from None
     except UnidentifiedImageError:
+        if signature in _HEIC_SIGNATURES and "HEIF" not in _FORMATS:
+            raise ImageError(f"{name}: HEIC needs an extra: pip install 'captioner[heic]'") from None
         raise ImageError(f"{name}: not a JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or HEIC picture") from None
     except Exception as error:  # Decoders raise many types on damaged data.
         cause = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"
