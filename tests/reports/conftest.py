@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from captioner.reports.entry import Entry
+
+
+@pytest.fixture
+def scene(tmp_path):
+    """Makes an entry whose one word attends to the grid cell that holds a blue block on a grey ground."""
+
+    def make(size=(600, 300), cell=(1, 5), grid=(7, 7), sideways=False):
+        width, height = size[0] / grid[1], size[1] / grid[0]
+        box = [round(x) for x in (cell[1] * width, cell[0] * height, (cell[1] + 1) * width, (cell[0] + 1) * height)]
+        picture = Image.new("RGB", size, (128, 128, 128))
+        picture.paste((60, 135, 255), box)  # As light as the ground, so it vanishes once the photo turns grey.
+        exif = Image.Exif()
+        if sideways:
+            picture = picture.transpose(Image.Transpose.ROTATE_90)
+            exif[ExifTags.Base.Orientation] = 6
+        picture.save(tmp_path / "scene.jpg", exif=exif, quality=95)
+        attention = np.zeros((1, *grid), np.float32)
+        attention[0, *cell] = 0.4
+        return Entry(tmp_path / "scene.jpg", "block", ["block"], [0.75], attention)
+
+    return make
+
+
+@pytest.fixture
+def centre():
+    """Finds the (x, y) centre of the pixels in which the first channel far exceeds the second."""
+
+    def find(picture, more, less):
+        excess = np.asarray(picture.getchannel(more), int) - np.asarray(picture.getchannel(less), int)
+        rows, columns = np.nonzero(excess > 100)
+        assert len(rows) > 20
+        return columns.mean() + 0.5, rows.mean() + 0.5
+
+    return find
