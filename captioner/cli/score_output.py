@@ -16,36 +16,36 @@ def print_json(result: Result, **details: Any) -> None:
     print(json.dumps(result.to_dict() | details))
 
 
-def print_table(results: Mapping[str, Result], p_values: Mapping[str, Mapping[str, float]] | None = None) -> None:
-    """A column for each named result and a row for each measure, then the signatures."""
+def print_table(
+    results: Mapping[str, Result],
+    p_values: Mapping[str, Mapping[str, float]] | None = None,
+    available: int | None = None,
+) -> None:
+    """A column for each named result, then the signatures. `available` counts the images that have references."""
+    p_values = p_values or {}
     first = next(iter(results.values()))
-    labels = ["", *first.scores, "images", "mean length", "vocabulary", "distinct captions"]
-    columns = [labels, *([name, *_cells(result, (p_values or {}).get(name, {}))] for name, result in results.items())]
+    columns = [["", *first.scores, "images", "mean length", "vocabulary", "distinct captions"]]
+    columns += [[name, *_cells(result, p_values.get(name, {}), available)] for name, result in results.items()]
     widths = [max(map(len, column)) for column in columns]
     for row in zip(*columns, strict=True):
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print()
-    if first.resampled:
-        print("[ ]: 95% interval" + ("; p: paired bootstrap against the first column" if p_values else ""))
-    signatures = {result.signature for result in results.values()}
-    for name, result in results.items():
-        if len(signatures) > 1 or result is first:
-            print(result.signature + (f"  ({name})" if len(signatures) > 1 else ""))
+    if any(result.resampled for result in results.values()):
+        print("[ ]: 95% interval" + ("; p: paired test against the first column" if any(p_values.values()) else ""))
+    if all(result.signature == first.signature for result in results.values()):
+        print(first.signature)
+    else:
+        print(*(f"{name}: {result.signature}" for name, result in results.items()), sep="\n")
 
 
-def _cells(result: Result, p_values: Mapping[str, float]) -> list[str]:
+def _cells(result: Result, p_values: Mapping[str, float], available: int | None) -> list[str]:
     cells, intervals = [], result.intervals
     for name, score in result.scores.items():
         cell = "undefined" if math.isnan(score) else f"{score:6.2f}"
         cell += " [{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
         cells.append(cell + (f" p={p_values[name]:.3f}" if name in p_values else ""))
-    return [
-        *cells,
-        f"{result.images:6}",
-        f"{result.mean_length:6.2f}",
-        f"{result.vocabulary:6}",
-        f"{result.distinct:6.1%}",
-    ]
+    images = f"{result.images:6}" + (f" of {available}" if available and available != result.images else "")
+    return [*cells, images, f"{result.mean_length:6.2f}", f"{result.vocabulary:6}", f"{result.distinct:6.1%}"]
 
 
 def image_rows(result: Result, ids: Sequence[ImageId], captions: Sequence[str], **details: str) -> list[dict[str, Any]]:
@@ -58,5 +58,19 @@ def image_rows(result: Result, ids: Sequence[ImageId], captions: Sequence[str], 
 
 
 def write_per_image(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """CSV, TSV or a JSON list if the name says so, and otherwise JSON Lines."""
+    text, suffix = io.StringIO(), path.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        writer = csv.writer(text, dialect="excel" if suffix == ".csv" else "excel-tab")
+        writer.writerow(rows[0])
+        writer.writerows([guard(cell) if isinstance(cell, str) else cell for cell in row.values()] for row in rows)
+    elif suffix == ".json":
+        json.dump(rows, text)
+    else:
+        text.writelines(json.dumps(row) + "\n" for row in rows)
     with atomic_write(path) as file:
-        file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
+        file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def guard(cell: str) -> str:
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

@@ -34,7 +34,7 @@ _SLASHED = "[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}"
 _INITIALS = r"[A-Za-z](?:\.[A-Za-z])"
 _HYPHENATED = rf"[A-Za-z0-9][A-Za-z0-9.,]{{0,64}}(?:-(?:{_INITIALS}+\.|[A-Za-z0-9]+))+"
 _CAPITALS = "[A-Z]+(?:[+&][A-Z]+)+"
-_CONTRACTION = rf"(?i:[a-z]*[a-mo-z]n't|{_WORD}{CLITIC})(?![A-Za-z])"
+_CONTRACTION = rf"(?i:[a-z]*[a-mo-z]n't|{_STEM}{CLITIC})(?![A-Za-z])"
 _PERIOD = r"(?:\.(?=[,;:]))?"  # A period before a comma marks an abbreviation: "lbs.,".
 
 # Repeats that may fail late are bounded, so that time stays linear in a word's length.

@@ -1,0 +1,113 @@
+"""`captioner score`: the official COCO metrics for files of captions."""
+
+import argparse
+import logging
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from captioner.cli import arguments
+from captioner.errors import CaptionerError
+
+if TYPE_CHECKING:
+    from captioner.data.predictions import Predictions
+    from captioner.data.records import Record
+
+log = logging.getLogger(__name__)
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="captioner score",
+        description="Score captions with BLEU, ROUGE-L and CIDEr-D. Later files are tested against the first.",
+    )
+    add = parser.add_argument
+    add("predictions", nargs="+", type=arguments.path, help="COCO results, or whatever `captioner caption` wrote")
+    add("--references", required=True, type=arguments.path, metavar="FILE", help="captions in any data set's form")
+    add("--image-column", metavar="NAME", help="the references' column of pictures, if it is not clear")
+    add("--caption-column", metavar="NAME", help="the references' column of captions, if it is not clear")
+    add("--json", action="store_true", help="print a line of JSON for each file")
+    add("--per-image", type=arguments.path, metavar="FILE", help="write each image's scores: .csv, .json or .jsonl")
+    add("--meteor", action="store_true", help="add METEOR 1.5, which needs Java and the meteor extra")
+    return parser.parse_intermixed_args(argv)
+
+
+def main(argv: list[str]) -> int:
+    args = parse(argv)
+
+    from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
+    from captioner.data.datasets import read_references
+    from captioner.data.predictions import ReferenceIndex, read_predictions
+    from captioner.metrics.meteor import require_meteor
+    from captioner.metrics.result import Result
+    from captioner.metrics.scorer import Scorer
+
+    if args.meteor:
+        require_meteor()
+    output = args.per_image
+    if output and output.exists() and any(map(output.samefile, [args.references, *args.predictions])):
+        raise CaptionerError(f"--per-image would overwrite {output}, which is an input. Choose another name.")
+    entries = {path: read_predictions(path) for path in args.predictions}
+    try:
+        records = read_references(args.references, image_column=args.image_column, caption_column=args.caption_column)
+    except CaptionerError as error:  # The readers name the options as training spells them.
+        raise CaptionerError(re.sub(r"data\.(image|caption)_column", r"--\1-column", str(error))) from None
+    index = ReferenceIndex(records)
+    systems = [index.match(path, entries[path]) for path in args.predictions]
+    coverage = [_coverage(path, system, records) for path, system in zip(args.predictions, systems, strict=True)]
+
+    @lru_cache(maxsize=1)
+    def scorer(images: tuple[int, ...]) -> Scorer:
+        return Scorer([records[image].captions for image in images])
+
+    @cache
+    def score(system: int, images: tuple[int, ...]) -> Result:
+        return scorer(images).score([systems[system].captions[image] for image in images], meteor=args.meteor)
+
+    results = [score(number, tuple(system.captions)) for number, system in enumerate(systems)]
+    p_values: list[dict[str, float]] = [{}]
+    for number, system in enumerate(systems[1:], 1):
+        shared = tuple(image for image in system.captions if image in systems[0].captions)
+        p_values.append(score(number, shared).p_values(score(0, shared)) if len(shared) > 1 else {})
+        coverage[number]["paired"] = len(shared)
+        if system.captions.keys() != systems[0].captions.keys():
+            log.warning(
+                "%s has other images than %s, so their scores do not compare. Its p-values use the %d that they share.",
+                *(args.predictions[number], args.predictions[0], len(shared)),
+            )
+
+    names = [
+        f"{path} ({n + 1})" if path in args.predictions[:n] else str(path) for n, path in enumerate(args.predictions)
+    ]
+    if args.json:
+        for name, result, covered, tested in zip(names, results, coverage, p_values, strict=True):
+            print_json(result, file=name, coverage=covered, **({"p_values": tested} if tested else {}))
+    else:
+        print_table(dict(zip(names, results, strict=True)), dict(zip(names, p_values, strict=True)), len(records))
+    if output:
+        rows = []
+        for name, result, system in zip(names, results, systems, strict=True):
+            ids = [records[image].id for image in system.captions]
+            rows += image_rows(result, ids, list(system.captions.values()), file=name)
+        write_per_image(output, rows)
+    return 0
+
+
+def _coverage(path: Path, system: "Predictions", records: Sequence["Record"]) -> dict[str, int]:
+    """Say what was left out, and return the counts."""
+    missing = len(records) - len(system.captions)
+    empty = sum(not caption for caption in system.captions.values())
+    if missing:
+        log.warning(
+            "%s has %d of the %d images with references; only those are scored.",
+            path,
+            len(system.captions),
+            len(records),
+        )
+    if system.unknown:
+        log.warning("%s: left out %d with no references, such as %s.", path, len(system.unknown), system.unknown[0])
+    if empty:
+        log.warning("%s: empty captions, which are scored as such: %d.", path, empty)
+    return {"without_prediction": missing, "without_references": len(system.unknown), "empty": empty}
