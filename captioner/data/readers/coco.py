@@ -1,0 +1,75 @@
+"""COCO's captions format, which VizWiz and nocaps share, and Karpathy's splits."""
+
+import contextlib
+import io
+import logging
+from pathlib import Path
+from typing import Any
+
+from captioner.data.names import split_named
+from captioner.data.readers.entries import Annotations, Entry, NoCaptionsError
+from captioner.data.readers.text import clean_captions
+from captioner.errors import CaptionerError
+
+log = logging.getLogger(__name__)
+
+
+def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key: str) -> Annotations:
+    from pycocotools.coco import COCO
+
+    if not any(isinstance(note, dict) and caption_key in note for note in annotations):
+        raise NoCaptionsError(f"{file} has no annotation with a {caption_key!r}. Use COCO's captions_*.json files.")
+    index = COCO()  # Its own loading uses the locale's encoding, and fails on a "categories" key.
+    index.dataset = {"images": images, "annotations": annotations}
+    place = "images"
+    try:
+        ids = {str(image["id"]): image["id"] for image in images}
+        place = "annotations"
+        for note in annotations:
+            note.setdefault("id", None)
+            note["image_id"] = ids.get(str(note["image_id"]))  # To pycocotools, "1" is not 1.
+        with contextlib.redirect_stdout(io.StringIO()):
+            index.createIndex()
+        entries = []
+        for image in images:
+            place = f"image {image['id']}"
+            name = _name(image)
+            if _name(index.imgs[image["id"]]) != name:
+                raise CaptionerError(f"{file}: two pictures have the id {image['id']!r}. Give each its own.")
+            notes = index.imgToAnns.pop(image["id"], ())
+            texts = [n.get(caption_key) or "" for n in notes if not (n.get("is_precanned") or n.get("is_rejected"))]
+            entries.append(Entry(name, clean_captions(texts), image["id"]))
+    except (KeyError, TypeError, AttributeError):
+        raise CaptionerError(
+            f"{file}, {place}: not COCO's form. Each image needs an id, and each annotation an image_id and one text."
+        ) from None
+    if strays := index.imgToAnns.get(None):
+        log.warning("%s: left out %d captions whose image_id is not among its images.", file, len(strays))
+    return Annotations("COCO JSON", entries)
+
+
+def _name(image: dict[str, Any]) -> str:
+    return str(image.get("file_name") or image.get("filename") or image["id"]).strip()
+
+
+def read_karpathy(file: Path, images: list[Any]) -> Annotations:
+    entries = []
+    try:
+        for image in images:
+            name = image["filename"].strip()
+            texts = [line["raw"] or "" if "raw" in line else " ".join(line["tokens"]) for line in image["sentences"]]
+            if (label := image.get("split")) and not split_named(label):
+                raise CaptionerError(f"{file}, {name}: {label!r} is not a split. Use train, val or test.")
+            entries.append(
+                Entry(
+                    f"{image['filepath']}/{name}" if image.get("filepath") else name,
+                    clean_captions(texts),
+                    image.get("cocoid", image.get("imgid", name)),
+                    split_named(label or ""),
+                )
+            )
+    except (KeyError, TypeError, AttributeError):
+        raise CaptionerError(
+            f"{file}, image {len(entries) + 1}: not Karpathy's form. It needs a filename, and sentences with raw text."
+        ) from None
+    return Annotations("Karpathy JSON", entries)
