@@ -1,5 +1,7 @@
 """Scores as a table, as lines of JSON and as a file with a row for each image."""
 
+import csv
+import io
 import json
 import math
 from collections.abc import Mapping, Sequence

@@ -6,6 +6,7 @@ from captioner.metrics.ngrams import Floats
 
 RESAMPLES = 1000
 SEED = 0
+BLOCK = 100  # Resamples in one matrix product. Many small products stall on their threads when the machine is busy.
 
 
 def resampled_sums(statistics: Floats) -> Floats:
@@ -14,10 +15,12 @@ def resampled_sums(statistics: Floats) -> Floats:
     The draws depend on the number of images alone, so two systems scored on the same images are paired.
     """
     generator, images = np.random.default_rng(SEED), len(statistics)
-    columns = np.ascontiguousarray(statistics.T)
-    return np.array(
-        [columns @ np.bincount(generator.integers(images, size=images), minlength=images) for _ in range(RESAMPLES)]
-    )
+    weights, sums = np.empty((BLOCK, images)), []
+    for _ in range(RESAMPLES // BLOCK):
+        for row in weights:
+            row[:] = np.bincount(generator.integers(images, size=images), minlength=images)
+        sums.append(weights @ statistics)
+    return np.concatenate(sums)
 
 
 def interval(resampled: Floats) -> tuple[float, float]:
