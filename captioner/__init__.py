@@ -1,3 +1,33 @@
-"""Image captioning with a CNN encoder and interchangeable decoders."""
+"""Image captioning with a CNN encoder and interchangeable decoders. docs/python.md describes this API."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from captioner.data.images import ImageError
+    from captioner.decoding.captions import Caption
+    from captioner.decoding.options import Decoding
+    from captioner.errors import CaptionerError
+    from captioner.inference import Captioner, load
+    from captioner.metrics.scorer import Scorer, score
 
 __version__ = "0.1.0"
+__all__ = ["Caption", "Captioner", "CaptionerError", "Decoding", "ImageError", "Scorer", "load", "score"]
+
+# Imported on first use: torch takes seconds to load, and scoring and `--help` have no need of it.
+_HOMES = {
+    "Caption": "decoding.captions",
+    "Captioner": "inference",
+    "CaptionerError": "errors",
+    "Decoding": "decoding.options",
+    "ImageError": "data.images",
+    "Scorer": "metrics.scorer",
+    "load": "inference",
+    "score": "metrics.scorer",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'captioner' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"captioner.{_HOMES[name]}"), name)

@@ -1,5 +1,21 @@
 """The error that users are meant to see."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class CaptionerError(Exception):
     """Bad input or a missing prerequisite. The message is one line that names the cause and says what to do."""
+
+
+def describe_invalid(error: "ValidationError", prefix: str = "") -> str:
+    """The first bad setting, by its dotted name."""
+    first = error.errors()[0]
+    key = prefix + ".".join(map(str, first["loc"]))
+    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{key}: there is no such setting"
+    if first["type"].startswith("missing"):
+        return f"{key}: a value is needed"
+    return f"{key}: {first['msg'].replace('Input should', 'should')}, not {first['input']!r:.80}"

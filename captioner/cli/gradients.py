@@ -1,0 +1,60 @@
+"""`captioner gradients`: vanishing gradients, measured on trained models."""
+
+import argparse
+import logging
+
+from captioner.cli import arguments
+from captioner.errors import CaptionerError
+
+log = logging.getLogger(__name__)
+MAX_CAPTIONS = 128
+MIN_CAPTIONS = 20
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="captioner gradients",
+        description="Plot how the gradient of a late word's loss decays back through time, a curve for each model. "
+        "All are measured on the same validation captions, from the first model's data.",
+    )
+    add = parser.add_argument
+    add("--model", required=True, nargs="+", action="extend", type=arguments.path, metavar="M", help="files or runs")
+    add(
+        "--word", type=arguments.positive_int, metavar="N", help="the word whose loss is followed (default: a late one)"
+    )
+    add("--data-root", type=arguments.path, metavar="DIR", help="the first model's data, if it has moved")
+    add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
+    arguments.add_plot_arguments(parser, "gradients")
+    args = parser.parse_args(argv)
+    output = arguments.plot_path(args, "gradients")
+
+    from captioner.data.samples import find_samples, keep_decodable
+    from captioner.evaluation import own_split
+    from captioner.inference import load
+    from captioner.models.gradient_flow import decay_curve, gradient_norms
+    from captioner.reports.plots import plot_gradients
+    from captioner.text.tokenizer import tokenize
+
+    captioners = {
+        path: load(path, device="cpu", precision="fp32", encoder_file=args.encoder_file) for path in args.model
+    }
+    records = own_split(captioners[args.model[0]], "val", args.data_root)
+    longest = {record: max(map(tokenize, record.captions), key=len) for record in records}
+    lengths = sorted(map(len, longest.values()), reverse=True)
+    word = args.word or lengths[min(MIN_CAPTIONS, len(lengths) // 2)]
+    chosen = [record for record, tokens in longest.items() if len(tokens) >= word > 0][:MAX_CAPTIONS]
+    if not chosen:
+        raise CaptionerError(f"--word {word}: the longest validation caption has {lengths[0]} words")
+
+    curves = {}
+    for path, captioner in captioners.items():
+        model, extractor = captioner.models[0], captioner.extractors[0]
+        samples = keep_decodable(find_samples(chosen), extractor.prepare)
+        captions = [model.vocabulary.encode(longest[sample.record][:word]) for sample in samples]
+        kind = dict.fromkeys(model.architecture[key] for key in ("name", "cell") if key in model.architecture)
+        curve = decay_curve(gradient_norms(model, extractor.features(samples), captions))
+        curves[label := f"{path}: {' '.join(kind)}"] = curve
+        print(label, *(f"{norm:.2g}" for norm in curve), sep="\t")
+    plot_gradients(curves, output)
+    log.info("Wrote %s: the loss of word %d, median of %d captions.", output, word, len(chosen))
+    return 0

@@ -1,0 +1,27 @@
+"""What an encoder gives and a decoder takes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Features(NamedTuple):
+    grid: Tensor  # (images, rows * columns, channels), row by row
+    pooled: Tensor  # (images, pooled)
+
+    def to(self, device: torch.device, *, non_blocking: bool = False) -> "Features":
+        return Features(*(part.to(device, non_blocking=non_blocking) for part in self))
+
+
+@dataclass(frozen=True)
+class FeatureShape:
+    rows: int
+    columns: int
+    channels: int
+    pooled: int
+
+    @property
+    def cells(self) -> int:
+        return self.rows * self.columns

@@ -1,0 +1,48 @@
+"""How to choose a caption's words."""
+
+from dataclasses import dataclass
+
+from captioner.errors import CaptionerError
+from captioner.text.vocabulary import MAX_CAPTION_TOKENS
+
+MAX_WIDTH = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    beam: int = 3
+    top: int = 1  # How many candidates to give. The beam widens to it.
+    length_penalty: float = 1.0  # Captions are ranked by log-probability / length ** length_penalty.
+    min_length: int = 1  # In tokens, the prefix included.
+    max_length: int | None = None  # None takes the length of the model's longest training caption.
+    no_repeat_ngram: int = 0  # No run of this many tokens occurs twice. 0 allows repeats.
+    prefix: str = ""
+    sample: bool = False  # Draw the words at random instead of searching.
+    temperature: float = 1.0
+    top_k: int = 0  # Draw from the k likeliest words. 0 draws from all.
+    top_p: float = 1.0  # Draw from the fewest words whose probabilities reach p.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        longest = MAX_CAPTION_TOKENS if self.max_length is None else self.max_length
+        ranges = {
+            "beam": (1, MAX_WIDTH),
+            "top": (1, MAX_WIDTH),
+            "length_penalty": (0, 5),
+            "max_length": (1, MAX_CAPTION_TOKENS),
+            "min_length": (1, longest),
+            "no_repeat_ngram": (0, MAX_CAPTION_TOKENS),
+            "temperature": (0.01, 100),
+            "top_k": (0, 10**9),
+            "top_p": (0.001, 1),
+            "seed": (0, 2**32 - 1),
+        }
+        for name, (low, high) in ranges.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise CaptionerError(f"{name.replace('_', '-')} must be from {low} to {high}, not {value}")
+        if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
+            raise CaptionerError("temperature, top-k and top-p shape random draws: ask for sample too")
+
+    @property
+    def width(self) -> int:
+        return self.top if self.sample else max(self.beam, self.top)

@@ -1,0 +1,43 @@
+"""Getting a data set's features from an encoder: through the cache when it is frozen, afresh when it is learning."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from captioner.data.feature_cache import FeatureCache, cache_root
+from captioner.data.features import Features
+from captioner.data.images import ImageError
+from captioner.data.preprocessing import load_ahead
+from captioner.data.samples import Sample
+from captioner.models.encoder import Encoder
+from captioner.runtime import Runtime
+
+
+class Extractor:
+    def __init__(self, encoder: Encoder, runtime: Runtime, finetune_stages: int = 0) -> None:
+        self.encoder, self.runtime = encoder, runtime
+        self.preprocessing = encoder.spec.preprocessing
+        self.cache: FeatureCache | None = None
+        if finetune_stages:
+            encoder.unfreeze(finetune_stages, runtime)
+        else:
+            key = f"{encoder.spec.name}-{encoder.fingerprint()[:16]}-{runtime.precision}"
+            self.cache = FeatureCache(cache_root(), key, encoder.spec.shape)
+            encoder.freeze(runtime)
+
+    def prepare(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
+        """Make the pictures, given by digest, ready for `features`. Return the ones that are bad."""
+        if self.cache:
+            return self.cache.fill(pictures, self.preprocessing, lambda x: self.encoder.extract(x, self.runtime))
+        loaded = load_ahead(lambda digest: self.preprocessing.pixels(pictures[digest]), pictures)
+        progress = tqdm(loaded, "Checking", len(pictures), unit="picture", leave=False, disable=None)
+        return {digest: result for digest, result in progress if isinstance(result, ImageError)}
+
+    def features(self, samples: Sequence[Sample]) -> Features:
+        if self.cache:
+            return self.cache.read([sample.digest for sample in samples])
+        pixels = np.stack([self.preprocessing.pixels(sample.record.path) for sample in samples])
+        return self.encoder.extract(torch.from_numpy(pixels), self.runtime)

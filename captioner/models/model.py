@@ -1,0 +1,60 @@
+"""A whole captioning model: all that goes from a picture to words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from captioner.data.features import Features, FeatureShape
+from captioner.data.source import DataSource
+from captioner.models.decoder import Decoder, Memory
+from captioner.models.encoder import Encoder
+from captioner.text.vocabulary import Vocabulary
+
+
+class Standardizer(nn.Module):
+    """Centres features and scales them to unit variance, so that one recipe suits any encoder."""
+
+    grid_mean: Tensor
+    pooled_mean: Tensor
+    scales: Tensor
+
+    def __init__(self, shape: FeatureShape) -> None:
+        super().__init__()
+        self.register_buffer("grid_mean", torch.zeros(shape.channels))
+        self.register_buffer("pooled_mean", torch.zeros(shape.pooled))
+        self.register_buffer("scales", torch.ones(2))
+
+    def fit(self, sample: Features) -> None:
+        for index, (values, mean) in enumerate(zip(sample, (self.grid_mean, self.pooled_mean), strict=True)):
+            rows = values.flatten(0, -2).float().to(mean.device)
+            mean.copy_(rows.mean(0))
+            # One scale for all channels: a scale for each would blow up those that seldom fire.
+            self.scales[index] = 1 / (rows - mean).std().clamp_min(1e-4)
+
+    def forward(self, features: Features) -> Features:
+        return Features(
+            (features.grid - self.grid_mean).mul_(self.scales[0]),
+            (features.pooled - self.pooled_mean).mul_(self.scales[1]),
+        )
+
+
+@dataclass
+class Model:
+    encoder: Encoder
+    standardizer: Standardizer
+    decoder: Decoder
+    architecture: dict[str, Any]  # The decoder's name and options.
+    vocabulary: Vocabulary
+    max_length: int  # Of its longest training caption, in tokens.
+    data: DataSource | None  # What it was last trained on.
+    trained_on: Tensor  # The sorted `identities` of every picture that it was ever trained on.
+
+    def remember(self, features: Features) -> Memory:
+        return self.decoder.remember(self.standardizer(features.to(self.standardizer.scales.device)))
+
+    def move_decoder(self, device: torch.device) -> None:
+        """The encoder moves when it is frozen or unfrozen."""
+        self.standardizer.to(device)
+        self.decoder.to(device)

@@ -1,0 +1,62 @@
+"""Where the models run, and in what precision."""
+
+import ctypes
+import logging
+import platform
+from dataclasses import dataclass
+
+import torch
+
+from captioner.errors import CaptionerError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype = torch.float32
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+        """`auto` takes CUDA, then Apple's MPS, then the CPU, and bfloat16 only where the hardware has it."""
+        counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+        if device == "auto":
+            device = next(kind for kind, count in counts.items() if count)
+        available = [kind + suffix for kind, n in counts.items() if n for suffix in ["", *map(":{}".format, range(n))]]
+        if device not in available:
+            present = ", ".join(kind for kind, count in counts.items() if count)
+            raise CaptionerError(f"device {device!r} is not available here: choose auto, {present}")
+        if precision not in ("auto", "fp32", "bf16"):
+            raise CaptionerError(f"precision must be auto, fp32 or bf16, not {precision!r}")
+
+        reuse_freed_memory()
+        chosen = torch.device(device)
+        native = _has_bfloat16(chosen)
+        if precision == "bf16" and not native:
+            log.warning("This %s has no bfloat16 instructions, so bf16 will be slower than fp32.", chosen.type)
+        half = precision == "bf16" or (precision == "auto" and native)
+        return cls(chosen, torch.bfloat16 if half else torch.float32)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    # oneDNN also claims bfloat16 on any AVX-512 chip, where it only emulates it.
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again at the next layer."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 1 << 28)

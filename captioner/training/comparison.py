@@ -1,0 +1,43 @@
+"""Reading several runs' folders, to set them side by side. Nothing here imports torch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from captioner.errors import CaptionerError
+from captioner.training.run_folder import RunFolder
+
+
+def find_runs(paths: Sequence[Path]) -> list[RunFolder]:
+    """Each path is a run, or a sweep: a folder of runs."""
+    runs = []
+    for path in paths:
+        folders = [path] if RunFolder(path).config.is_file() else [file.parent for file in path.glob("*/config.yaml")]
+        if not folders:
+            raise CaptionerError(f"{path} is neither a run's folder nor a folder of runs")
+        runs += sorted(folders, key=lambda folder: folder.name.zfill(9))  # Sweeps number their runs.
+    return [RunFolder(folder) for folder in dict.fromkeys(runs)]
+
+
+def label_runs(runs: Sequence[RunFolder]) -> list[str]:
+    """Name each run by its folder and by the settings in which it differs from the others."""
+    settings = [dict(_flatten(run.read_settings())) for run in runs]
+    labels = []
+    for run, own in zip(runs, settings, strict=True):
+        differing = []
+        for key, value in own.items():
+            # An option is compared only among decoders of one kind: the kind says the rest.
+            group = f"{key.partition('.')[0]}.name"
+            peers = [other for other in settings if key == group or other.get(group) == own.get(group)]
+            if key != "output_dir" and any(other.get(key) != value for other in peers):
+                differing.append(str(value) if key == group else f"{key.rpartition('.')[2]}={value}")
+        labels.append(f"{run.path}: {' '.join(differing)}" if differing else str(run.path))
+    return labels
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

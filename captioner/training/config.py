@@ -1,0 +1,111 @@
+"""A run's settings, checked: the typed form of `conf/config.yaml`. Nothing here imports torch."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from captioner.data.source import DataSource
+from captioner.decoding.options import MAX_WIDTH
+from captioner.errors import CaptionerError, describe_invalid
+
+
+def _absolute(path: Path) -> Path:
+    """So that a run can be resumed and evaluated from any folder."""
+    return path.expanduser().absolute()
+
+
+Location = Annotated[Path, AfterValidator(_absolute)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class EncoderConfig(Settings):
+    name: str
+    file: Location | None
+    size: Annotated[int, Field(ge=32, le=1024)] | None
+    finetune_stages: NonNegativeInt
+    learning_rate: PositiveFloat
+
+
+class CrossEntropyConfig(Settings):
+    name: Literal["cross_entropy"]
+    label_smoothing: Share
+    word_dropout: Share
+    scheduled_sampling: Annotated[float, Field(ge=0, le=1)]
+
+
+class SelfCriticalConfig(Settings):
+    name: Literal["self_critical"]
+    samples: Annotated[int, Field(ge=2, le=MAX_WIDTH)]
+
+
+class TrainerConfig(Settings):
+    epochs: PositiveInt | None
+    batch_size: PositiveInt | None
+    min_word_count: PositiveInt | None
+    learning_rate: PositiveFloat | None
+    warmup: Share
+    weight_decay: NonNegativeFloat
+    clip_norm: PositiveFloat
+    accumulate: PositiveInt
+    average: Share
+    patience: PositiveInt | None
+    captions_per_image: PositiveInt
+    val_images: PositiveInt
+    val_beam: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+    checkpoint_minutes: NonNegativeFloat
+    workers: NonNegativeInt | None
+
+
+class Config(Settings):
+    output_dir: Location
+    init_from: Location | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    device: str
+    precision: Literal["auto", "fp32", "bf16"]
+    data: Annotated[DataSource, AfterValidator(lambda source: replace(source, root=_absolute(source.root)))]
+    encoder: EncoderConfig
+    decoder: dict[str, Any]  # Each decoder checks its own options.
+    objective: Annotated[CrossEntropyConfig | SelfCriticalConfig, Field(discriminator="name")]
+    trainer: TrainerConfig
+
+    @classmethod
+    def check(cls, settings: Mapping[str, Any]) -> "Config":
+        try:
+            config = cls.model_validate(settings)
+        except ValidationError as error:
+            message = describe_invalid(error)
+            raise CaptionerError(message.replace(".cross_entropy.", ".").replace(".self_critical.", ".")) from error
+        if config.objective.name == "self_critical" and not config.init_from:
+            raise CaptionerError("objective=self_critical improves a trained model: name one with init_from=MODEL")
+        return config
+
+    def scale_to(self, captions: int) -> None:
+        """Fill in the schedule that was left to the size of the data."""
+        trainer = self.trainer
+        if self.objective.name == "self_critical":
+            epochs, learning_rate = 4, 1e-4
+        else:
+            # Small sets need more passes, and smaller batches, to get enough updates.
+            epochs = min(max(round(12 * (10_000 / captions) ** 0.3), 8), 30)
+            learning_rate = 3e-4 if self.init_from else 1.2e-3
+        trainer.epochs = trainer.epochs or epochs
+        trainer.learning_rate = trainer.learning_rate or learning_rate
+        trainer.batch_size = trainer.batch_size or min(max(round(math.sqrt(captions)), 16), 256)

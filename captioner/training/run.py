@@ -1,0 +1,87 @@
+"""From a config to a finished run: puts the parts together and starts the loop."""
+
+import logging
+from contextlib import ExitStack
+
+import torch
+
+from captioner.data.features import FeatureShape
+from captioner.models.decoders import build_decoder
+from captioner.models.encoder import Encoder
+from captioner.models.extraction import Extractor
+from captioner.models.model_file import Header, load_model, unpack
+from captioner.runtime import Runtime
+from captioner.training.checkpoint import Checkpoint
+from captioner.training.config import Config
+from captioner.training.corpus import build_corpus, read_splits
+from captioner.training.loop import Trainer
+from captioner.training.objectives import CrossEntropy, Objective, SelfCritical
+from captioner.training.processes import Processes, join_processes
+from captioner.training.run_folder import Row, RunFolder
+from captioner.training.starting_point import starting_model
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config, *, resuming: bool = False) -> list[Row]:
+    """Train, and return each epoch's metrics."""
+    with torch.device("meta"):  # A bad decoder option fails now, not after the features are made.
+        build_decoder(config.decoder, 1, FeatureShape(1, 1, 1, 1))
+    with join_processes(config.device, config.precision) as (processes, runtime), ExitStack() as held:
+        if not processes.is_main:
+            logging.getLogger("captioner").setLevel(logging.CRITICAL)
+        config.output_dir = processes.on_main(lambda: config.output_dir)  # By default it is named by each one's clock.
+        folder = RunFolder(config.output_dir)
+        processes.on_main(lambda: held.enter_context(folder.claim(resuming=resuming)))
+        if not resuming:
+            processes.on_main(lambda: folder.write_settings(config))
+        checkpoint = processes.on_main(
+            lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
+        )
+        trainer = build_trainer(config, checkpoint, runtime, processes)
+        processes.on_main(
+            lambda: folder.write_settings(config)
+        )  # Now with its schedule, and a resumed run's overrides.
+        trainer.run()
+        return trainer.progress.history
+
+
+def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtime, processes: Processes) -> Trainer:
+    train_records, val_records = read_splits(config)
+    if checkpoint:
+        parent = unpack(Header.model_validate_json(checkpoint.header), checkpoint.tensors, config.encoder.file)
+    else:
+        parent = load_model(config.init_from, config.encoder.file) if config.init_from else None
+    encoder = (
+        parent.encoder if parent else Encoder.create(config.encoder.name, config.encoder.file, config.encoder.size)
+    )
+    extractor = Extractor(encoder, runtime, config.encoder.finetune_stages)
+    seen = set(parent.trained_on.tolist()) if parent else set()
+    corpus = build_corpus(train_records, val_records, seen, extractor, processes)
+    config.scale_to(sum(map(len, corpus.captions)))
+
+    model = parent if parent and checkpoint else starting_model(config, corpus, extractor, parent)
+    model.data = config.data
+    model.move_decoder(runtime.device)
+    finetune = config.encoder.finetune_stages > 0
+    objective: Objective
+    if config.objective.name == "self_critical":
+        objective = SelfCritical(model, config.objective, corpus.captions, finetune=finetune)
+    else:
+        objective = CrossEntropy(model, config.objective, finetune=finetune)
+    trainer = Trainer(config, corpus, objective, extractor, processes)
+    if checkpoint:
+        trainer.restore(checkpoint)
+    log.info(
+        "Training %s over %s on %s in %s: %s words, %.1f M weights, %d epochs of %d steps%s.",
+        config.decoder["name"],
+        encoder.spec.name,
+        runtime.device,
+        runtime.precision,
+        f"{len(model.vocabulary.words):,}",
+        trainer.optimization.size / 1e6,
+        trainer.epochs,
+        trainer.batches.steps_per_epoch,
+        f", from step {trainer.progress.step}" if checkpoint else "",
+    )
+    return trainer

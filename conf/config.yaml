@@ -1,0 +1,56 @@
+# Every key is described in docs/training.md.
+defaults:
+  - _self_
+  - data: shapes
+  - encoder: clip_resnet50
+  - decoder: transformer
+  - objective: cross_entropy
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+output_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
+resume: null # A run's folder: continue it, with its own settings.
+init_from: null # A model: start a new run from its weights.
+seed: 0
+device: auto # auto, cpu, cuda, cuda:N or mps
+precision: auto # auto, fp32 or bf16
+
+trainer:
+  # null scales with the size of the data.
+  epochs: null
+  batch_size: null # Captions in one update, over all processes.
+  min_word_count: null
+  learning_rate: null
+  warmup: 0.1 # The share of the run in which the rate rises. It then falls linearly to zero.
+  weight_decay: 0.1
+  clip_norm: 1.0
+  accumulate: 1 # Split each update into this many passes, to save memory.
+  average: 0.99 # The decay of the moving average of weights that is validated and saved. 0 turns it off.
+  patience: null # Stop after this many epochs with no better validation score.
+  captions_per_image: 5 # An image with more gives a random choice of them each epoch.
+  val_images: 5000
+  val_beam: 3
+  checkpoint_minutes: 10
+  workers: null # Loader processes. null takes none on a CPU, whose cores are busy, and 4 on a GPU.
+
+# The run's folder is ours to make and guard, so Hydra writes nothing into it.
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
+  run:
+    dir: .
+  sweep:
+    dir: ${output_dir}
+    subdir: ${hydra.job.num}
+  help:
+    app_name: captioner train
+    header: |
+      Train a captioning model. With no arguments it learns generated scenes of shapes.
+
+        captioner train data=coco data.root=DIR decoder=attention_lstm trainer.epochs=10 output_dir=RUN
+        captioner train resume=RUN
+        captioner train --multirun decoder=lstm,attention_lstm,transformer output_dir=SWEEP
+    footer: |
+      --cfg job prints the config that a command would use. --hydra-help lists Hydra's other flags.

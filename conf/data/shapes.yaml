@@ -1,0 +1,3 @@
+# Small scenes of coloured shapes, drawn on first use.
+name: shapes
+root: data/shapes
