@@ -117,7 +117,7 @@ def _infer_splits(pictures: list[_Picture], parts: list[Part], finder: Pictures)
     listed, rest = [], []
     for picture in pictures:
         name = fold(picture.name)
-        splits = lists.get(name) or lists.get(name.rpartition(".")[0]) or lists.get(name.rpartition("/")[2], ())
+        splits = lists.get(name) or lists.get(name.rpartition(".")[0]) or lists.get(name.rpartition("/")[2]) or set()
         listed += [replace(picture, split=split) for split in splits]
         if not splits:
             rest.append(picture)

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 SPLITS = ("train", "val", "test")
 
-_COCO_NAME = re.compile(r"(?:.*[/\\])?(?:COCO_[a-z]+\d{4}_)?(\d{12})(?:\.[a-z]+)?", re.IGNORECASE)
+_COCO_NAME = re.compile(r"(?:.*[/\\])?(?:COCO_[a-z]+\d{4}_)?(0{5}\d{7})(?:\.[a-z]+)?", re.IGNORECASE)
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),

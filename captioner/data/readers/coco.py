@@ -9,6 +9,7 @@ from typing import Any
 from captioner.data.names import split_named
 from captioner.data.readers.entries import Annotations, Entry, NoCaptionsError
 from captioner.data.readers.text import clean_captions
+from captioner.data.records import ImageId
 from captioner.errors import CaptionerError
 
 log = logging.getLogger(__name__)
@@ -23,11 +24,12 @@ def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key
     index.dataset = {"images": images, "annotations": annotations}
     place = "images"
     try:
-        ids = {str(image["id"]): image["id"] for image in images}
+        ids = {key: image["id"] for image in images for key in (image["id"], str(image["id"]))}
         place = "annotations"
         for note in annotations:
             note.setdefault("id", None)
-            note["image_id"] = ids.get(str(note["image_id"]))  # To pycocotools, "1" is not 1.
+            key = note["image_id"]
+            note["image_id"] = ids[key] if key in ids else ids.get(str(key))  # To pycocotools, "1" is not 1.
         with contextlib.redirect_stdout(io.StringIO()):
             index.createIndex()
         entries = []
@@ -38,7 +40,7 @@ def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key
                 raise CaptionerError(f"{file}: two pictures have the id {image['id']!r}. Give each its own.")
             notes = index.imgToAnns.pop(image["id"], ())
             texts = [n.get(caption_key) or "" for n in notes if not (n.get("is_precanned") or n.get("is_rejected"))]
-            entries.append(Entry(name, clean_captions(texts), image["id"]))
+            entries.append(Entry(name, clean_captions(texts), _id(image["id"]), _split(file, name, image)))
     except (KeyError, TypeError, AttributeError):
         raise CaptionerError(
             f"{file}, {place}: not COCO's form. Each image needs an id, and each annotation an image_id and one text."
@@ -48,28 +50,42 @@ def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key
     return Annotations("COCO JSON", entries)
 
 
-def _name(image: dict[str, Any]) -> str:
-    return str(image.get("file_name") or image.get("filename") or image["id"]).strip()
-
-
 def read_karpathy(file: Path, images: list[Any]) -> Annotations:
     entries = []
     try:
         for image in images:
             name = image["filename"].strip()
             texts = [line["raw"] or "" if "raw" in line else " ".join(line["tokens"]) for line in image["sentences"]]
-            if (label := image.get("split")) and not split_named(label):
-                raise CaptionerError(f"{file}, {name}: {label!r} is not a split. Use train, val or test.")
             entries.append(
                 Entry(
                     f"{image['filepath']}/{name}" if image.get("filepath") else name,
                     clean_captions(texts),
-                    image.get("cocoid", image.get("imgid", name)),
-                    split_named(label or ""),
+                    _id(image.get("cocoid", image.get("imgid", name))),
+                    _split(file, name, image),
                 )
             )
     except (KeyError, TypeError, AttributeError):
         raise CaptionerError(
-            f"{file}, image {len(entries) + 1}: not Karpathy's form. It needs a filename, and sentences with raw text."
+            f"{file}, image {len(entries) + 1}: not Karpathy's form. It needs a filename, a whole id and raw sentences."
         ) from None
     return Annotations("Karpathy JSON", entries)
+
+
+def _name(image: dict[str, Any]) -> str:
+    return str(image.get("file_name") or image.get("filename") or image["id"]).strip()
+
+
+def _id(value: object) -> ImageId:
+    if isinstance(value, float) and value.is_integer():  # As pandas writes whole numbers.
+        return int(value)
+    if not isinstance(value, int | str):
+        raise TypeError
+    return value
+
+
+def _split(file: Path, name: str, image: dict[str, Any]) -> str | None:
+    if not (label := image.get("split")):
+        return None
+    if not (split := split_named(str(label))):
+        raise CaptionerError(f"{file}, {name}: {label!r} is not a split. Use train, val or test.")
+    return split

@@ -31,6 +31,7 @@ _CAPTION_HEADERS = (
     r"comments?|alt(text)?",
 )
 _SPLIT_HEADERS = (r"split",)
+_CHOOSE = "Say which with --{0}-column, or for training data.{0}_column."
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def find_layout(file: Path, header: Sequence[str], sample: Sequence[Sequence[Any
     named = _find(header, columns.image, _IMAGE_HEADERS)
     images = [i for i in named if i in pictures] or pictures or named
     if not images:
-        raise NoCaptionsError(f"{file}: none of {listing} names the pictures. Say which with data.image_column.")
+        raise NoCaptionsError(f"{file}: none of {listing} names the pictures. {_CHOOSE.format('image')}")
 
     splits = _find(header, columns.split, _SPLIT_HEADERS) or [
         i for i in every if values[i] and all(split_named(str(value)) for value in values[i])
@@ -83,11 +84,11 @@ def find_layout(file: Path, header: Sequence[str], sample: Sequence[Sequence[Any
         i for i in every if i not in (*images, *splits) and mostly(_is_prose, i)
     ]
     if not captions:
-        raise NoCaptionsError(f"{file}: none of {listing} holds captions. Say which with data.caption_column.")
+        raise NoCaptionsError(f"{file}: none of {listing} holds captions. {_CHOOSE.format('caption')}")
     # Numbered columns, such as caption_1 and caption_2, are all captions. Others may be translations or notes.
     if len({_plain(header[i]).rstrip("0123456789") or i for i in captions}) > 1:
         rivals = " or ".join(repr(header[i].strip()) for i in captions[:20])
-        raise CaptionerError(f"{file}: the captions could be in column {rivals}. Say which with data.caption_column.")
+        raise CaptionerError(f"{file}: the captions could be in column {rivals}. {_CHOOSE.format('caption')}")
     return Layout(images[0], captions, next((i for i in splits if i not in captions), None))
 
 

@@ -49,14 +49,14 @@ def read_delimited(file: Path, text: str, columns: Columns) -> Annotations:
 
 def _find_table(file: Path, lines: list[str], columns: Columns) -> tuple[str, int, list[str]]:
     """The separator, the index of the first line of data, and the header if there is one. Titles are passed over."""
-    above = None
+    above = -1
     for index, line in islice(((i, line) for i, line in enumerate(lines) if line.strip(' \t,;|"')), _SAMPLE_ROWS):
         for separator in _SEPARATORS:
             cells = _cells(file, lines, separator, index)
             if len(cells) > 1 and is_header(cells, columns) and not any(map(is_picture_name, cells)):
                 return separator, index + 1, cells
         if match := _NAME_THEN_SEPARATOR.search(line) or _SEPARATOR_THEN_NAME.search(line):
-            header = [] if above is None else _cells(file, lines, match[1], above)
+            header = _cells(file, lines, match[1], above) if above >= 0 else []
             return match[1], index, header if len(header) > 1 else []
         if (match := _NAME_THEN_SPACE.search(line)) and " " not in line[: match.start()].strip():
             return " ", index, []
@@ -93,11 +93,14 @@ def _fit(
 ) -> list[str]:
     """Give a row the header's width, unless that would lose words."""
     last = layout.captions[-1]
-    if any(cell for i, cell in enumerate(cells) if i > last and (i >= len(header) or not header[i])):
+    overflows = any(cell for i, cell in enumerate(cells) if i > last and (i >= len(header) or not header[i]))
+    # In `a.jpg,A dog, running` only one comma has a space after it. That one is the caption's, not a separator.
+    spills = 0 < last < len(cells) - 1 and cells[last + 1] and f",{cells[last]}, {cells[last + 1]}" in line
+    if overflows or (spills and last + 1 != layout.split):
         caption = line.split(separator, last)[-1].strip().rstrip(separator)
         if separator == "\t" or last < len(header) - 1 or caption.startswith('"'):
             raise CaptionerError(
-                f"{file}, line {number}: more cells than named columns. "
+                f"{file}, line {number}: the caption runs into the next column. "
                 f"Put quotes around a caption that holds a {_SEPARATORS[separator]}, or name every column in a header."
             )
         return [*cells[:last], caption]  # The last column's own commas, typed without quotes.

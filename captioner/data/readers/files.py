@@ -26,9 +26,9 @@ def read_file(file: Path, columns: Columns) -> Annotations:
         raise NoCaptionsError(f"{file} is empty. Export the captions again.")
     if "json" not in suffix and not re.match(r'\s*(\[\s*)?\{\s*"', text):
         return read_delimited(file, text, columns)
-    if re.match(r"\s*\{.*\} *,?\s*\n\s*\{", text):
+    if (first := re.match(r"\s*(\{.*+)\n\s*\{", text)) and first[1].rstrip().endswith("}"):
         lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        items = [(number, _parse(file, line.rstrip(", \t"), number)) for number, line in lines]
+        items = [(number, _parse(file, line, number)) for number, line in lines]
         return Annotations("JSON Lines", read_objects(file, "line", items, columns))
     # Parsing COCO's instances_train2017.json would take gigabytes, only to find this out.
     if not columns.caption and '"caption"' not in text and '"annotations"' in text and '"category_id"' in text:

@@ -112,7 +112,8 @@ def _read_folder(folder: Path, source: DataSource, pictures: Pictures, columns: 
             )
 
     sidecars = _match_sidecars(files, pictures)
-    others = [file for file in files if file not in sidecars and not _NOT_CAPTIONS.match(file.name)]
+    stems = {file.with_suffix("") for file in sidecars}  # Beside x.txt, x.json holds the picture's metadata.
+    others = [file for file in files if file.with_suffix("") not in stems and not _NOT_CAPTIONS.match(file.name)]
     parts, ignored = [], {}
     for file in [] if sidecars and source.annotations else others:
         split = split_of_file(file.relative_to(folder))
@@ -149,7 +150,7 @@ def read_split_lists(parts: list[Part]) -> dict[str, set[str]]:
 
 def _text_files(folder: Path) -> Iterator[Path]:
     suffixes = (*TEXT_SUFFIXES, *BINARY_SUFFIXES, *_SIDECAR_SUFFIXES)
-    seen = set()
+    seen: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         # A run's folder holds a model's own captions, which must never become training data.

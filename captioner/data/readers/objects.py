@@ -18,8 +18,10 @@ def read_json_table(file: Path, document: Any, columns: Columns) -> Annotations:
                 {"file_name": name, **(value if isinstance(value, dict) else {"caption": value})}
                 for name, value in document.items()
             ]
-        else:  # A wrapper such as {"annotations": [...]}, or JSON Lines with one line.
-            document = tables[0] if len(tables) == 1 else [document]
+        elif any(map(is_picture_name, document.values())):  # JSON Lines with one line.
+            document = [document]
+        elif len(tables) == 1:  # A wrapper such as {"annotations": [...]}.
+            document = tables[0]
     if not isinstance(document, list) or not any(isinstance(item, dict) for item in document):
         raise NoCaptionsError(f'{file} holds no captions. Write a list like [{{"image": "a.jpg", "caption": "..."}}].')
     return Annotations("JSON", read_objects(file, "item", list(enumerate(document, 1)), columns))

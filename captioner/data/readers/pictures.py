@@ -28,14 +28,14 @@ class Pictures:
         if os.path.isfile(expected):  # noqa: PTH113 - Path.is_file raises on an overlong name.
             return expected
         *folders, base = fold(name).split("/")
-        number = coco_id(base)
-        if number is not None and number in self._index:  # The same picture in any folder of either year.
+        number = int(base) if base.isdecimal() and len(base) < 13 else coco_id(base)
+        if base.startswith("coco_") and number in self._index:  # The same picture in any folder of either year.
             return self._index[number][0]
-        found = self._index.get(base) or self._index.get(int(base) if base.isdecimal() and len(base) < 13 else "", [])
-        if folders:
-            # A folder that exists has the last word: a missing cats/1.jpg is not dogs/1.jpg.
-            found = [p for p in found if folders[-1] not in self._folders or fold(p.parent.name) == folders[-1]]
-        if split and any(split == self.split_of(folder) for folder in self._folders.values()):
+        if folders and folders[-1] in self._folder_names:  # A missing cats/1.jpg is not dogs/1.jpg.
+            found = self._index.get(f"{folders[-1]}/{base}", [])
+        else:
+            found = self._index.get(base) or self._index.get(number, [])
+        if split and split in self._folder_splits:  # Nor is a missing training picture its namesake in test/.
             found = [path for path in found if self.split_of(path.parent) in (split, None)]
         if len(found) > 1:
             found = [path for path in found if fold(str(path)).endswith(f"/{fold(name)}")] or found
@@ -60,15 +60,19 @@ class Pictures:
         return self._splits[folder]
 
     @cached_property
-    def _folders(self) -> dict[str, Path]:
-        return {fold(folder.name): folder for folder in dict.fromkeys(path.parent for path in self.paths)}
+    def _folder_names(self) -> set[str]:
+        return {fold(path.parts[-2]) for path in self.paths if path.parts[1:]}
 
     @cached_property
-    def _index(self) -> dict[str | int, list[Path]]:
-        index: dict[str | int, list[Path]] = defaultdict(list)
+    def _folder_splits(self) -> set[str | None]:
+        return {self.split_of(path.parent) for path in self.paths}
+
+    @cached_property
+    def _index(self) -> dict[str | int | None, list[Path]]:
+        """By name and by stem, each with and without its folder, and by COCO id."""
+        index: dict[str | int | None, list[Path]] = defaultdict(list)
         for path in self.paths:
-            name = fold(path.name)
-            for key in (name, name.rpartition(".")[0], coco_id(name)):
-                if key is not None:
-                    index[key].append(path)
+            name, in_folder = fold(path.name), fold("/".join(path.parts[-2:]))
+            for key in {name, name.rpartition(".")[0], in_folder, in_folder.rpartition(".")[0], coco_id(name)} - {None}:
+                index[key].append(path)
         return index

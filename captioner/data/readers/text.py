@@ -11,7 +11,7 @@ from captioner.errors import CaptionerError
 
 MAX_FILE_BYTES = 10**9
 
-_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff\ud800-\udfff]")
 
 
 def read_text(file: Path) -> str:
