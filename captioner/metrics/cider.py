@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from captioner.metrics.ngrams import ORDERS, Floats, Ints, Matches, References, Tokens
+from captioner.metrics.ngrams import ORDERS, Floats, Ints, Matches, References, Tokens, run_starts
 
 SIGMA = 6.0  # Width of the length penalty, in words.
 
@@ -20,7 +20,7 @@ class CiderD:
         images = len(references.per_image)
         for order in references.orders:
             gram, sentence = np.divmod(order.keys, references.size)
-            first_in_image = np.diff(gram * images + references.image[sentence], prepend=-1) != 0
+            first_in_image = run_starts(gram * images + references.image[sentence])
             # An n-gram of no reference counts as seen once. Its id is -1, so it goes last.
             frequency = np.append(np.bincount(gram[first_in_image]), 1)
             self.weights.append(np.log(images / frequency) ** 2)

@@ -39,17 +39,19 @@ class Corpus:
         self.vocabulary = dict(vocabulary)
         self.radix = len(vocabulary) + 1  # The spare id stands for any word that this corpus lacks.
 
-        self.orders: list[Counts] = []
         sentence = np.repeat(np.arange(self.size, dtype=np.int32), self.lengths)
-        ends = np.cumsum(self.lengths)
-        last = np.arange(len(words))  # Where each n-gram of the current order ends.
-        grams = np.zeros(len(words), np.int64)
+        following = np.where(np.diff(sentence, append=-1) == 0, np.roll(words, -1), -1)  # -1 at a sentence's end.
+        codes, last = words.astype(np.int64), np.arange(len(words))  # Each n-gram, and where it ends.
+        self.orders: list[Counts] = []
         for _ in range(ORDERS):
-            codes, grams = np.unique(grams * self.radix + words[last], return_inverse=True)
-            keys, counts = np.unique(grams * self.size + sentence[last], return_counts=True)
-            self.orders.append(Counts(codes, keys, counts.astype(np.int32)))
-            continues = last + 1 < ends[sentence[last]]
-            last, grams = last[continues] + 1, grams[continues]
+            codes, last = _sort_pairs(codes, last)
+            is_new = run_starts(codes)
+            grams = np.cumsum(is_new) - 1
+            keys = grams * self.size + sentence[last]
+            rows = np.flatnonzero(run_starts(keys))
+            self.orders.append(Counts(codes[is_new], keys[rows], np.diff(rows, append=len(keys)).astype(np.int32)))
+            word = following[last]
+            codes, last = (grams * self.radix + word)[word >= 0], last[word >= 0] + 1
 
 
 @dataclass(frozen=True)
@@ -105,3 +107,20 @@ def _find(ascending: Ints, values: Ints) -> Ints:
     """The index of each value, or -1."""
     index = ascending.searchsorted(values)
     return np.where(index < ascending.searchsorted(values, side="right"), index, -1)
+
+
+def run_starts(values: Ints) -> NDArray[np.bool_]:
+    """Where each run of equal values begins."""
+    starts = np.ones(len(values), np.bool_)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def _sort_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    bits = int(second.max(initial=0)).bit_length()
+    if int(first.max(initial=0)).bit_length() + bits < 64:  # One integer a pair sorts several times faster.
+        packed = first << bits | second
+        packed.sort()
+        return packed >> bits, packed & ((1 << bits) - 1)
+    order = np.lexsort((second, first))
+    return first[order], second[order]

@@ -1,12 +1,11 @@
 """Captions to tokens and back, as the official COCO evaluation splits them."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import chain
+from collections.abc import Sequence
 
 BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
 CLITIC = "'(?:[smd]|re|ve|ll)"
+STATES = "az|ark|del|ill|la|mass|miss|ore|pa|tex|wash"  # Abbreviations with a capital, ordinary words without.
 
 # Chinese characters and Japanese kana. These scripts have no spaces, so each character is a token.
 UNSPACED = (
@@ -33,11 +32,29 @@ _NEEDLESS_SPACE = re.compile(
 )
 
 
+class _Words(dict[str, tuple[str, ...]]):
+    """Each word's tokens. Captions repeat their words, so the rules run on about one word in a hundred."""
+
+    def __missing__(self, word: str) -> tuple[str, ...]:
+        from captioner.text.treebank import split_word  # Imports nltk, which captioning a picture need not wait for.
+
+        if len(self) > 2**18:
+            self.clear()
+        tokens = self[word] = split_word(word)
+        return tokens
+
+
+_WORDS = _Words()
+
+
 def tokenize(text: str) -> list[str]:
     """Lower-case Penn Treebank tokens, without punctuation."""
     if not text.isascii():
         text = " ".join(_CHARACTER.split(text))
-    return list(chain.from_iterable(map(_splitter(), _FULL_STOP.sub(" ", text).split())))
+    tokens: list[str] = []
+    for word in _FULL_STOP.sub(" ", text).split():
+        tokens += _WORDS[word]
+    return tokens
 
 
 def detokenize(tokens: Sequence[str]) -> str:
@@ -49,14 +66,7 @@ def _spell(token: str) -> str:
     if token.isalnum():
         return token
     if re.fullmatch(r"[a-z]+(?:(?:[&+][a-z]+)+|\$)", token):
-        return token.upper()  # Only their capitals keep "AT&T", "US$" and "M'baye" whole.
-    if re.fullmatch("[abcefghjkmp-xz]'[a-z]{2,}", token):
+        return token.upper()  # Only their capitals keep "AT&T", "US$", "M'baye" and "Wash." whole.
+    if re.fullmatch(rf"[abcefghjkmp-xz]'[a-z]{{2,}}|(?:{STATES})\.", token):
         return token.capitalize()
     return re.sub("-[lr][rsc]b-", lambda name: BRACKETS[name[0]], token)
-
-
-@cache
-def _splitter() -> Callable[[str], tuple[str, ...]]:
-    from captioner.text.treebank import split_word  # Imports nltk, which captioning a picture need not wait for.
-
-    return split_word

@@ -5,12 +5,11 @@ first cut into the longest pieces that have one of the shapes below, and nltk th
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import regex
 from nltk.tokenize import NLTKWordTokenizer
 
-from captioner.text.tokenizer import BEFORE_NUMBER, CLITIC
+from captioner.text.tokenizer import BEFORE_NUMBER, CLITIC, STATES
 
 _NLTK = NLTKWordTokenizer()
 
@@ -21,7 +20,7 @@ _ABBREVIATIONS = (
     "ste?|ave|blvd|rd|rt|mt|ft|sq|bldg|tel|ext|est|etc|al|seq|vs|cf|"
     "inc|cos?|corp|pp?t[ye]s?|ltd|plc|bancorp|dept|bhd|assn|univ|intl|sys|cie|treas|invt|elec|natl|m[ft]g|"
     "ala|ariz|calif|colo|conn|ct|dak|fla|ga|ind|kans?|ky|md|mich|minn|mo|mont|neb|nev|okla|penn|tenn|va|vt|wisc?|wyo|"
-    "(?=(?-i:[A-Z]))(?:az|ark|del|ill|la|mass|miss|ore|pa|tex|wash)"  # Without the capital these are ordinary words.
+    f"(?=(?-i:[A-Z]))(?:{STATES})"
 )
 _ABBREVIATION = rf"(?i:{_ABBREVIATIONS}|{'|'.join(BEFORE_NUMBER)})\."
 _LETTER = r"\p{L}"
@@ -83,7 +82,6 @@ _DROPPED = regex.compile(
 )
 
 
-@lru_cache(maxsize=2**18)  # Captions repeat their words, so the rules run on about one word in a hundred.
 def split_word(word: str) -> tuple[str, ...]:
     """The tokens in a run of characters without white space."""
     if plain := _PLAIN.fullmatch(word):
