@@ -146,6 +146,13 @@ def test_csv_saved_by_a_spreadsheet_is_continued_in_its_layout():
     assert list(read_output(OUT)) == [("photos/a.jpg", "mon café"), ("photos/b.png", 'un café, "b" 猫')]
 
 
+def test_text_saved_by_a_spreadsheet_is_continued():
+    touch("photos/é.jpg")
+    OUT.write_bytes('Holiday\t\r\n"photos/a.jpg"\t"a ""dog"""\r\n photos/e\u0301.jpg \tmine\r\n'.encode())
+    assert run("text", model=lambda _: [Scored('"stop"')]) == (["b.png"], 2)
+    assert [caption for _, caption in read_output(OUT)] == ['a "dog"', "mine", '"stop"']
+
+
 def test_csv_cells_cannot_become_formulas():
     touch("=1+1.jpg")
     run("csv", "=1+1.jpg", model=lambda _: [Scored(" @SUM(A1)")])
@@ -158,6 +165,7 @@ def test_csv_cells_cannot_become_formulas():
     "content",
     [
         b"my notes",
+        b"my notes\t\n",
         b"name\tage\nAda\t36\n",
         b"a.jpg#0\ta dog\n",
         b"image,caption\na.jpg,a dog\na.jpg,a brown dog\n",
@@ -214,7 +222,7 @@ def test_an_edit_during_the_run_is_not_overwritten(form):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid these names")
 @pytest.mark.parametrize("form", ROW_FORMS)
 def test_odd_names_keep_their_rows(form):
-    stems = ["[1] tab\t", "line\nbreak\r", os.fsdecode(b"\xff"), 'a,"b"', "\\u0009", "'=x", " x\u2028"]
+    stems = ["[1] tab\t", "line\nbreak\r", os.fsdecode(b"\xff"), 'a,"b"', "\\u0009", "'=x", " x\u2028", '"q"']
     names = [f"{stem}.jpg" for stem in stems]
     touch(*names)
     run(form, *names)

@@ -2,9 +2,10 @@
 
 import re
 
-# Controls, line breaks, a file name's undecodable bytes, and a backslash that would itself read as an escape.
-_CODE = r"u(00[01][0-9a-f]|005c|0085|202[89]|d[89a-f][0-9a-f]{2})"
-_UNSAFE = re.compile(rf"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|\\(?={_CODE})")
+# Controls, line breaks, a file name's undecodable bytes, a backslash that would itself read as an escape,
+# and the spaces and quotes around a cell, which reading takes off.
+_CODE = r"u(00[01][0-9a-f]|002[02]|005c|0085|202[89]|d[89a-f][0-9a-f]{2})"
+_UNSAFE = re.compile(rf'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|\\(?={_CODE})|^ | $|^"(?=.*"$)')
 _FORMULA = r"(?=['\s]*[-=+@])"
 
 
@@ -13,7 +14,13 @@ def escape(text: str) -> str:
 
 
 def unescape(text: str) -> str:
-    return re.sub(rf"\\{_CODE}", lambda match: chr(int(match[1], 16)), text)
+    return re.sub(rf"\\{_CODE}", lambda match: chr(int(match[1], 16)), text.strip(" "))
+
+
+def unquote(cell: str) -> str:
+    """A spreadsheet quotes the cells of tab-separated text too."""
+    match = re.fullmatch(r'\s*"((?:[^"]|"")*+)"\s*', cell)
+    return match[1].replace('""', '"') if match else cell
 
 
 def guard(cell: str) -> str:

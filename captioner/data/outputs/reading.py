@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from captioner.data.outputs.cells import unescape, unguard
+from captioner.data.outputs.cells import unescape, unguard, unquote
 from captioner.data.records import ImageId
 from captioner.errors import CaptionerError
 
@@ -50,7 +50,8 @@ class SavedOutput:
     def rows(self) -> Iterator[Row]:
         with self._open() as text:
             for image, caption in getattr(self, f"_{self.form}")(text):
-                yield image, " ".join(caption.split())
+                if caption.strip() or isinstance(image, int) or re.search(r"\.\w+$", image):  # Not a title or a note.
+                    yield image, " ".join(caption.split())
         if (torn := self.tail.strip(", \t\r\n")) not in ("", "]"):
             log.warning("%s: leaving out its half-written last row, %r", self.file, torn)
 
@@ -95,7 +96,7 @@ class SavedOutput:
             if line.strip():
                 if "\t" not in line:
                     raise self._fault(number, "expected a picture, a tab and a caption, or the header image,caption")
-                image, caption = line.split("\t")[:2]
+                image, caption = map(unquote, line.split("\t")[:2])
                 yield unescape(image), unescape(caption)
 
     def _csv(self, text: TextIO) -> Iterator[Row]:

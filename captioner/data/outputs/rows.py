@@ -5,6 +5,7 @@ import logging
 import os
 import stat
 import sys
+import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -74,7 +75,8 @@ class RowWriter(Writer):
 
     def _picture(self, name: str) -> Path:
         """Undo `_name`. Paths in a file that a shell redirected, or that was moved, start at the current folder."""
-        return beside if os.path.lexists(beside := self._folder / name) else Path(name)
+        spellings = (self._folder / name, Path(name), self._folder / unicodedata.normalize("NFC", name))
+        return next(filter(os.path.lexists, spellings), spellings[1])
 
     def _is_done(self, path: Path) -> bool:
         return self._locate(path) in self._done
@@ -90,7 +92,8 @@ class RowWriter(Writer):
                 self._done.add(self._locate(path := self._picture(image)))
                 has_picture = has_picture or is_picture(path)
         # A data set's captions can have the same columns, but they give each picture several rows.
-        if saved.form != self.form or (rows and (not has_picture or rows >= 2 * len(self._done))):
+        is_ours = (has_picture and rows < 2 * len(self._done)) if rows else self.form != "text"
+        if saved.form != self.form or not is_ours:
             raise CaptionerError(f"{saved.file} exists and is not the output of an earlier --format {self.form} run")
         self._keep = saved.file.stat().st_size - len(saved.tail.encode(errors="surrogateescape"))
         self._lead = "" if saved.last_line[-1] in "\r\n" else "\n"

@@ -1,6 +1,8 @@
 """What every writer does, and the one that writes a file for each picture."""
 
 import os
+import sys
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -51,7 +53,8 @@ class Writer(ABC):
     def _locate(self, path: Path) -> str:
         """One spelling for each picture. A linked file keeps its own name, as it does in `find_images`."""
         folder, name = os.path.split(path)
-        return os.path.normcase(self._real(folder) + os.sep + name)
+        place = os.path.normcase(self._real(folder) + os.sep + name)
+        return unicodedata.normalize("NFC", place) if sys.platform == "darwin" else place  # Two spellings of an accent.
 
 
 def one_line(text: str) -> str:
