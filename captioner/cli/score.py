@@ -78,14 +78,12 @@ def main(argv: list[str]) -> int:
                 *(args.predictions[number], args.predictions[0], len(shared)),
             )
 
-    names = [
-        f"{path} ({n + 1})" if path in args.predictions[:n] else str(path) for n, path in enumerate(args.predictions)
-    ]
+    names = [str(path) for path in args.predictions]
     if args.json:
         for name, result, covered, tested in zip(names, results, coverage, p_values, strict=True):
             print_json(result, file=name, coverage=covered, **({"p_values": tested} if tested else {}))
     else:
-        print_table(dict(zip(names, results, strict=True)), dict(zip(names, p_values, strict=True)), len(records))
+        print_table(names, results, p_values, available=len(records))
     if output:
         rows = []
         for name, result, system in zip(names, results, systems, strict=True):

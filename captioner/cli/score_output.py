@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.atomic import atomic_write
+from captioner.data.outputs.cells import guard
 from captioner.data.records import ImageId
 from captioner.metrics.result import Result
 
@@ -19,43 +20,39 @@ def print_json(result: Result, **details: Any) -> None:
 
 
 def print_table(
-    results: Mapping[str, Result],
-    p_values: Mapping[str, Mapping[str, float]] | None = None,
-    available: int | None = None,
+    names: Sequence[str], results: Sequence[Result], p_values: Sequence[Mapping[str, float]], available: int
 ) -> None:
-    """A column for each named result, then the signatures. `available` counts the images that have references."""
-    p_values = p_values or {}
-    first = next(iter(results.values()))
-    columns = [["", *first.scores, "images", "mean length", "vocabulary", "distinct captions"]]
-    columns += [[name, *_cells(result, p_values.get(name, {}), available)] for name, result in results.items()]
+    """A column for each result, then the signatures. `available` counts the images that have references."""
+    columns = [["", *results[0].scores, "images", "mean length", "vocabulary", "distinct captions"]]
+    for name, result, tested in zip(names, results, p_values, strict=True):
+        columns.append([name, *_cells(result, tested, available)])
     widths = [max(map(len, column)) for column in columns]
     for row in zip(*columns, strict=True):
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print()
-    if any(result.resampled for result in results.values()):
-        print("[ ]: 95% interval" + ("; p: paired test against the first column" if any(p_values.values()) else ""))
-    if all(result.signature == first.signature for result in results.values()):
-        print(first.signature)
+    if any(result.resampled for result in results):
+        print("[ ]: 95% interval" + ("; p: paired test against the first column" if any(p_values) else ""))
+    if len({result.signature for result in results}) == 1:
+        print(results[0].signature)
     else:
-        print(*(f"{name}: {result.signature}" for name, result in results.items()), sep="\n")
+        print(*(f"{name}: {result.signature}" for name, result in zip(names, results, strict=True)), sep="\n")
 
 
-def _cells(result: Result, p_values: Mapping[str, float], available: int | None) -> list[str]:
+def _cells(result: Result, p_values: Mapping[str, float], available: int) -> list[str]:
     cells, intervals = [], result.intervals
     for name, score in result.scores.items():
         cell = "undefined" if math.isnan(score) else f"{score:6.2f}"
         cell += " [{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
         cells.append(cell + (f" p={p_values[name]:.3f}" if name in p_values else ""))
-    images = f"{result.images:6}" + (f" of {available}" if available and available != result.images else "")
+    images = f"{result.images:6}" + (f" of {available}" if available != result.images else "")
     return [*cells, images, f"{result.mean_length:6.2f}", f"{result.vocabulary:6}", f"{result.distinct:6.1%}"]
 
 
 def image_rows(result: Result, ids: Sequence[ImageId], captions: Sequence[str], **details: str) -> list[dict[str, Any]]:
     """Each image's id, caption and scores, for `write_per_image`."""
-    columns = {
-        name: [None if math.isnan(s) else s for s in scores.tolist()] for name, scores in result.per_image.items()
-    }
-    columns = {"image_id": ids, "caption": captions, **columns}
+    columns: dict[str, Sequence[Any]] = {"image_id": ids, "caption": captions}
+    for name, scores in result.per_image.items():
+        columns[name] = [None if math.isnan(score) else score for score in scores.tolist()]
     return [details | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -72,7 +69,3 @@ def write_per_image(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         text.writelines(json.dumps(row) + "\n" for row in rows)
     with atomic_write(path) as file:
         file.write(text.getvalue().encode(errors="backslashreplace"))
-
-
-def guard(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

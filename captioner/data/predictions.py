@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from captioner.data.names import coco_id, fold
+from captioner.data.outputs.cells import unescape, unguard
 from captioner.data.readers.columns import Columns, is_picture_name
 from captioner.data.readers.entries import Entry
 from captioner.data.readers.files import read_file
@@ -15,7 +16,6 @@ from captioner.data.readers.text import clean_captions, read_text
 from captioner.data.records import Record
 from captioner.errors import CaptionerError
 
-_GUARD = re.compile(r"^'(?=[-=+@])")  # What keeps a spreadsheet from running a cell.
 _NUMBER = re.compile(r"\d{1,30}")
 
 
@@ -38,7 +38,7 @@ def read_predictions(path: Path) -> list[Entry]:
     # Our own text form has no header or quoting, and its rows may end in any number of runners-up.
     rows = [line.split("\t", 2) for line in read_text(path).split("\n") if line.strip()]
     if rows and all(len(row) > 1 and is_picture_name(row[0]) for row in rows):
-        return [Entry(row[0].strip(), clean_captions(row[1:2]), row[0]) for row in rows]
+        return [_unescaped(row[0].strip(), row[1:2]) for row in rows]
     try:
         form, entries = read_file(path, Columns())
     except CaptionerError as error:  # The readers advise options that are for data sets alone.
@@ -46,7 +46,11 @@ def read_predictions(path: Path) -> list[Entry]:
         raise CaptionerError(re.sub(r"(?<=\. )[A-Z][^.]*data\.\w+_column.*", advice, str(error))) from None
     if "JSON" in form:
         return entries
-    return [Entry(_GUARD.sub("", entry.name), entry.captions[:1], entry.id) for entry in entries]
+    return [_unescaped(unguard(entry.name), map(unguard, entry.captions[:1])) for entry in entries]
+
+
+def _unescaped(name: str, captions: Iterable[str]) -> Entry:
+    return Entry(unescape(name), clean_captions(map(unescape, captions)), name)
 
 
 class ReferenceIndex:

@@ -46,8 +46,8 @@ class Corpus:
         for _ in range(ORDERS):
             codes, last = _sort_pairs(codes, last)
             is_new = run_starts(codes)
-            grams = np.cumsum(is_new) - 1
-            keys = grams * self.size + sentence[last]
+            grams: Ints = np.cumsum(is_new) - 1
+            keys: Ints = grams * self.size + sentence[last]
             rows = np.flatnonzero(run_starts(keys))
             self.orders.append(Counts(codes[is_new], keys[rows], np.diff(rows, append=len(keys)).astype(np.int32)))
             word = following[last]

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from captioner.data.outputs import FORMATS, Candidate, open_writer
 from captioner.data.predictions import ReferenceIndex, read_predictions
 from captioner.data.readers.entries import Entry
 from captioner.data.records import Record
@@ -34,6 +35,20 @@ def match(references, *names, caption=None):
 def test_every_form_gives_the_best_caption(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert [entry[:2] for entry in read_predictions(tmp_path / name)] == [("a.jpg", ("a dog",)), ("-b.jpg", ())]
+
+
+@pytest.mark.parametrize(("form", "top"), [*((form, 1) for form in FORMATS), ("text", 3), ("csv", 3), ("jsonl", 3)])
+def test_whatever_caption_writes_can_be_scored(tmp_path, monkeypatch, form, top):
+    monkeypatch.chdir(tmp_path)
+    captions = {"000000000007.jpg": '"stop" on a "sign"', "=a, b.jpg": "-5 degrees, it's cold", "12.png": "一只狗"}
+    output = None if form == "sidecar" else Path("captions.out")
+    with open_writer(form, output, overwrite=False, top=top) as writer:
+        for name, text in captions.items():
+            Path(name).touch()
+            writer.write(Path(name), [Candidate(text, -0.5), Candidate("a worse caption", -0.9)])
+    index = ReferenceIndex([Record(name, Path("/data", name), ("x",)) for name in captions])
+    found = index.match(tmp_path, read_predictions(output or tmp_path))
+    assert list(found.captions.values()) == list(captions.values())
 
 
 def test_sidecars(tmp_path):
