@@ -4,6 +4,7 @@ nltk splits contractions and names brackets, but it cuts at other marks than Sta
 first cut into the longest pieces that have one of the shapes below, and nltk then takes the pieces that it knows.
 """
 
+import sys
 from collections.abc import Iterator
 
 import regex
@@ -89,7 +90,7 @@ def split_word(word: str) -> tuple[str, ...]:
     else:
         word = regex.sub("|".join(_ENTITIES), lambda entity: _ENTITIES[entity[0]], word).translate(_SPELLINGS)
         pieces = [piece for part in word.split() for piece in _pieces(part) if not _DROPPED.fullmatch(piece)]
-    return tuple(token.lower() for piece in pieces for token in _split_piece(piece))
+    return tuple(sys.intern(token.lower()) for piece in pieces for token in _split_piece(piece))
 
 
 def _pieces(word: str) -> Iterator[str]:

@@ -1,8 +1,9 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from captioner.data.outputs import FORMATS, Candidate, open_writer
+from captioner.data.outputs import FORMATS, open_writer
 from captioner.data.predictions import ReferenceIndex, read_predictions
 from captioner.data.readers.entries import Entry
 from captioner.data.records import Record
@@ -45,7 +46,7 @@ def test_whatever_caption_writes_can_be_scored(tmp_path, monkeypatch, form, top)
     with open_writer(form, output, overwrite=False, top=top) as writer:
         for name, text in captions.items():
             Path(name).touch()
-            writer.write(Path(name), [Candidate(text, -0.5), Candidate("a worse caption", -0.9)])
+            writer.write(Path(name), [SimpleNamespace(text=said, score=-0.5) for said in (text, "a worse caption")])
     index = ReferenceIndex([Record(name, Path("/data", name), ("x",)) for name in captions])
     found = index.match(tmp_path, read_predictions(output or tmp_path))
     assert list(found.captions.values()) == list(captions.values())
