@@ -1,6 +1,7 @@
 """`captioner score`: the official COCO metrics for files of captions."""
 
 import argparse
+import gc
 import logging
 import re
 from collections.abc import Sequence
@@ -36,7 +37,15 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str]) -> int:
     args = parse(argv)
+    gc.disable()  # It would walk every record again and again, and free none.
+    try:
+        run(args)
+    finally:
+        gc.enable()
+    return 0
 
+
+def run(args: argparse.Namespace) -> None:
     from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
     from captioner.data.datasets import read_references
     from captioner.data.predictions import ReferenceIndex, read_predictions
@@ -90,7 +99,6 @@ def main(argv: list[str]) -> int:
             ids = [records[image].id for image in system.captions]
             rows += image_rows(result, ids, list(system.captions.values()), file=name)
         write_per_image(output, rows)
-    return 0
 
 
 def _coverage(path: Path, system: "Predictions", records: Sequence["Record"]) -> dict[str, int]:

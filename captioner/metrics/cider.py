@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from captioner.metrics.ngrams import ORDERS, Floats, Ints, Matches, References, Tokens, run_starts
+from captioner.metrics.ngrams import ORDERS, Floats, Ints, Lexicon, Matches, References, Tokens, run_starts
 
 SIGMA = 6.0  # Width of the length penalty, in words.
 
@@ -13,8 +13,8 @@ SIGMA = 6.0  # Width of the length penalty, in words.
 class CiderD:
     """Scores from 0 to 10, with document frequencies taken from all of the references."""
 
-    def __init__(self, references: References) -> None:
-        self.references = references
+    def __init__(self, references: References, lexicon: Lexicon) -> None:
+        self.references, self.lexicon = references, lexicon
         self.weights: list[Floats] = []  # By order, each n-gram's squared inverse document frequency.
         self.norms: list[Floats] = []  # By order, the length of each reference's vector.
         images = len(references.per_image)
@@ -28,11 +28,12 @@ class CiderD:
 
     @classmethod
     def from_tokens(cls, references: Sequence[Sequence[Tokens]]) -> Self:
-        return cls(References(references))
+        lexicon = Lexicon()
+        return cls(References([list(map(lexicon.encode, group)) for group in references]), lexicon)
 
     def score_tokens(self, candidates: Sequence[Tokens], images: Sequence[int]) -> Floats:
         """Score each candidate against the references at its index in `images`, which may repeat."""
-        return self.score_matches(self.references.match(candidates, images))
+        return self.score_matches(self.references.match(list(map(self.lexicon.encode, candidates)), images))
 
     def score_matches(self, matches: Matches) -> Floats:
         total = np.zeros(len(matches.images))

@@ -11,6 +11,7 @@ import numpy as np
 
 from captioner.errors import CaptionerError
 from captioner.metrics.ngrams import Floats, Tokens
+from captioner.text.tokenizer import tokenize
 
 # The program reads numbers and text by the system's locale unless told otherwise.
 JAVA = ["java", "-Xmx2G", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
@@ -36,10 +37,10 @@ class Meteor:
         command = [*JAVA, "-jar", str(require_meteor()), "-", "-", "-stdio", "-l", "en", "-norm"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
 
-    def statistics(self, candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> Floats:
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Floats:
         """(images, 23) counts that add up over a corpus."""
-        pairs = zip(candidates, references, strict=True)
-        rows = np.array([self._ask("SCORE", [*group, candidate], answers=1)[0] for candidate, group in pairs])
+        groups = ([*group, caption] for caption, group in zip(captions, references, strict=True))
+        rows = np.array([self._ask("SCORE", list(map(tokenize, group)), answers=1)[0] for group in groups])
         # Columns: both lengths first; chunks and both numbers of matched words last. In METEOR's own sums, a caption
         # that matches whole and in one piece adds no chunk.
         rows[(rows[:, :2] == rows[:, -2:]).all(axis=1) & (rows[:, -3] == 1), -3] = 0

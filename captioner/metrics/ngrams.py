@@ -4,19 +4,35 @@ An n-gram's code is `id of its first n - 1 words * radix + id of its last word`,
 Counting is then a sort, and matching a binary search whose cost hardly grows with the references.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from captioner.errors import CaptionerError
+
 ORDERS = 4
 
 Tokens = Sequence[str]
+Sentence = str  # One character for each token, from a `Lexicon`.
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+
+class Lexicon(dict[str, str]):
+    """Gives each new token the next character as its id. A string is the cheapest array of integers that Python has."""
+
+    def __missing__(self, token: str) -> str:
+        if len(self) == sys.maxunicode:
+            raise CaptionerError("Scoring is limited to 1.1 million distinct words. Check that these are captions.")
+        self[token] = chr(len(self))
+        return self[token]
+
+    def encode(self, tokens: Iterable[str]) -> Sentence:
+        return "".join(map(self.__getitem__, tokens))
 
 
 @dataclass(frozen=True)
@@ -31,13 +47,11 @@ class Counts:
 class Corpus:
     """Sentences with their n-grams counted."""
 
-    def __init__(self, sentences: Sequence[Tokens]) -> None:
+    def __init__(self, sentences: Sequence[Sentence]) -> None:
         self.size = len(sentences)
         self.lengths: Ints = np.fromiter(map(len, sentences), np.int64, self.size)
-        vocabulary: dict[str, int] = defaultdict(count().__next__)
-        words = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(sentences)), np.int32)
-        self.vocabulary = dict(vocabulary)
-        self.radix = len(vocabulary) + 1  # The spare id stands for any word that this corpus lacks.
+        words = np.frombuffer("".join(sentences).encode("utf-32-le", "surrogatepass"), "<i4")
+        self.radix = int(words.max(initial=0)) + 2  # The spare id stands for every higher one.
 
         sentence = np.repeat(np.arange(self.size, dtype=np.int32), self.lengths)
         following = np.where(np.diff(sentence, append=-1) == 0, np.roll(words, -1), -1)  # -1 at a sentence's end.
@@ -51,7 +65,8 @@ class Corpus:
             rows = np.flatnonzero(run_starts(keys))
             self.orders.append(Counts(codes[is_new], keys[rows], np.diff(rows, append=len(keys)).astype(np.int32)))
             word = following[last]
-            codes, last = (grams * self.radix + word)[word >= 0], last[word >= 0] + 1
+            goes_on = np.flatnonzero(word >= 0)
+            codes, last = grams[goes_on] * self.radix + word[goes_on], last[goes_on] + 1
 
 
 @dataclass(frozen=True)
@@ -78,21 +93,20 @@ class Matches:
 class References(Corpus):
     """Every image's references, prepared once for any number of candidates."""
 
-    def __init__(self, references: Sequence[Sequence[Tokens]]) -> None:
+    def __init__(self, references: Sequence[Sequence[Sentence]]) -> None:
         super().__init__(list(chain.from_iterable(references)))
         self.per_image: Ints = np.fromiter(map(len, references), np.int64)
         self.starts: Ints = np.cumsum(self.per_image) - self.per_image  # Each image's first sentence.
         self.image: Ints = np.repeat(np.arange(len(references)), self.per_image)  # (sentences,)
 
-    def match(self, candidates: Sequence[Tokens], images: Sequence[int]) -> Matches:
+    def match(self, candidates: Sequence[Sentence], images: Sequence[int]) -> Matches:
         """Find each candidate's n-grams in the references of its image."""
         corpus, image = Corpus(candidates), np.asarray(images, np.int64)
-        words = np.array([self.vocabulary.get(word, self.radix - 1) for word in corpus.vocabulary], np.int64)
         known = np.zeros(1, np.int64)  # Our id for each of the candidates' n-grams, starting from the empty one.
         orders = []
         for ours, theirs in zip(self.orders, corpus.orders, strict=True):
             prefix, word = np.divmod(theirs.codes, corpus.radix)
-            known = _find(ours.codes, known[prefix] * self.radix + words[word])
+            known = _find(ours.codes, known[prefix] * self.radix + np.minimum(word, self.radix - 1))
             gram, candidate = np.divmod(theirs.keys, corpus.size)
             gram = known[gram]
             first_key = gram * self.size + self.starts[image[candidate]]  # Negative, so absent, if `gram` is -1.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import chain
+from functools import cache
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from captioner.metrics.bleu import bleu, bleu_statistics
 from captioner.metrics.bootstrap import resampled_sums
 from captioner.metrics.cider import CiderD
 from captioner.metrics.meteor import Meteor
-from captioner.metrics.ngrams import Floats, References
+from captioner.metrics.ngrams import Floats, Lexicon, References, Sentence
 from captioner.metrics.result import Result
 from captioner.metrics.rouge import rouge_l
-from captioner.text.tokenizer import UNSPACED, tokenize
+from captioner.text.tokenizer import UNSPACED, split_words, word_tokens
 
 log = logging.getLogger(__name__)
+
+_CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -44,56 +46,64 @@ class Scorer:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         if not references or any(isinstance(group, str) or not group for group in references):
             raise CaptionerError("Scoring needs at least one image, and a list of one or more references for each.")
-        self._tokens = [[tokenize(caption) for caption in group] for group in references]
-        self._references = References(self._tokens)
-        self._cider = CiderD(self._references)
+        lexicon = Lexicon()
+        self._encode_word = cache(lambda word: lexicon.encode(word_tokens(word)))
+        self._texts = references
+        self._sentences = [list(map(self._encode, group)) for group in references]
+        self._references = References(self._sentences)
+        self._cider = CiderD(self._references, lexicon)
+        self._has_characters = bool(_CHARACTER.search("".join(lexicon)))
         # Sorting by content keeps the intervals and the signature the same however the files were ordered.
-        texts = ["\t".join(sorted(map(" ".join, group))) for group in self._tokens]
+        texts = ["\t".join(sorted(group)) for group in references]
         self._order = sorted(range(len(texts)), key=texts.__getitem__)
-        self._digest = hashlib.sha256("\n".join(texts[image] for image in self._order).encode()).hexdigest()[:8]
+        content = "\n".join(texts[image] for image in self._order).encode(errors="replace")
+        self._digest = hashlib.sha256(content).hexdigest()[:8]
 
     def score(self, captions: Sequence[str], *, meteor: bool = False, intervals: bool = True) -> Result:
         """Score one caption for each image, in the order of the references."""
-        images = len(self._tokens)
+        images = len(self._sentences)
         if isinstance(captions, str) or len(captions) != images:
             raise CaptionerError(f"Scoring needs a list with one caption for each of the {images:,} images.")
-        tokens = [tokenize(caption) for caption in captions]
-        matches = self._references.match(tokens, range(images))
+        sentences = list(map(self._encode, captions))
+        matches = self._references.match(sentences, range(images))
         cider = self._cider.score_matches(matches)
         if images == 1:
             log.warning("CIDEr-D is undefined for one image: it weighs words by how rare they are among the images.")
             cider[:] = np.nan
         metrics = [
             _Metric(["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4"], bleu_statistics(self._references, matches), bleu),
-            _Metric.mean("ROUGE-L", rouge_l(tokens, self._tokens)),
+            _Metric.mean("ROUGE-L", rouge_l(sentences, self._sentences)),
             _Metric.mean("CIDEr-D", cider),
         ]
         with ExitStack() as stack:
             if meteor:
                 program = stack.enter_context(closing(Meteor()))
-                metrics.append(_Metric(["METEOR"], program.statistics(tokens, self._tokens), program.scores))
+                metrics.append(_Metric(["METEOR"], program.statistics(captions, self._texts), program.scores))
             statistics = np.hstack([metric.statistics for metric in metrics])
             per_image = _apply(metrics, statistics)
             statistics = statistics[self._order]
             scores = _apply(metrics, statistics.sum(axis=0, keepdims=True))
             resampled = _apply(metrics, resampled_sums(statistics)) if intervals and images > 1 else {}
 
-        vocabulary = set(chain.from_iterable(tokens))
         return Result(
             scores={name: score.item() for name, score in scores.items()},
-            signature=self._signature(vocabulary),
+            signature=self._signature(captions),
             images=images,
             mean_length=float(matches.lengths.mean()),
-            vocabulary=len(vocabulary),
-            distinct=len(set(map(" ".join, tokens))) / images,
+            vocabulary=len(set("".join(sentences))),
+            distinct=len(set(sentences)) / images,
             per_image=per_image,
             resampled=resampled,
         )
 
-    def _signature(self, vocabulary: set[str]) -> str:
-        characters = re.search(f"[{UNSPACED}]", "".join(chain(vocabulary, self._references.vocabulary)))
+    def _encode(self, caption: str) -> Sentence:
+        """`Lexicon.encode(tokenize(caption))`, without making the list of tokens."""
+        return "".join(map(self._encode_word, split_words(caption)))
+
+    def _signature(self, captions: Sequence[str]) -> str:
+        characters = self._has_characters or _CHARACTER.search("".join(captions))
         return (
-            f"tok:{'ptb+char' if characters else 'ptb'}|images:{len(self._tokens)}"
+            f"tok:{'ptb+char' if characters else 'ptb'}|images:{len(captions)}"
             f"|refs:{self._references.size}-{self._digest}|captioner:{__version__}"
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
 CLITIC = "'(?:[smd]|re|ve|ll)"
@@ -32,29 +33,25 @@ _NEEDLESS_SPACE = re.compile(
 )
 
 
-class _Words(dict[str, tuple[str, ...]]):
-    """Each word's tokens. Captions repeat their words, so the rules run on about one word in a hundred."""
-
-    def __missing__(self, word: str) -> tuple[str, ...]:
-        from captioner.text.treebank import split_word  # Imports nltk, which captioning a picture need not wait for.
-
-        if len(self) > 2**18:
-            self.clear()
-        tokens = self[word] = split_word(word)
-        return tokens
-
-
-_WORDS = _Words()
-
-
 def tokenize(text: str) -> list[str]:
     """Lower-case Penn Treebank tokens, without punctuation."""
-    if not text.isascii():
-        text = " ".join(_CHARACTER.split(text))
     tokens: list[str] = []
-    for word in _FULL_STOP.sub(" ", text).split():
-        tokens += _WORDS[word]
+    for word in split_words(text):
+        tokens += word_tokens(word)
     return tokens
+
+
+def split_words(text: str) -> list[str]:
+    """The first half of `tokenize`: pieces whose tokens do not depend on their neighbours."""
+    return _FULL_STOP.sub(" ", text if text.isascii() else " ".join(_CHARACTER.split(text))).split()
+
+
+@lru_cache(maxsize=2**18)  # Captions repeat their words, so the rules run on about one word in a hundred.
+def word_tokens(word: str) -> tuple[str, ...]:
+    """The second half of `tokenize`."""
+    import captioner.text.treebank as treebank  # Imports nltk, which captioning a picture need not wait for.
+
+    return treebank.split_word(word)
 
 
 def detokenize(tokens: Sequence[str]) -> str:

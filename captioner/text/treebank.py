@@ -4,7 +4,6 @@ nltk splits contractions and names brackets, but it cuts at other marks than Sta
 first cut into the longest pieces that have one of the shapes below, and nltk then takes the pieces that it knows.
 """
 
-import sys
 from collections.abc import Iterator
 
 import regex
@@ -66,15 +65,17 @@ _SHAPES = [
         r"\X",
     )
 ]
-_PLAIN = regex.compile(rf"([A-Za-z]+),?|(?!{_ABBREVIATION})([A-Za-z]{{2,}})\.")  # Most words, which need no search.
-_FOR_NLTK = regex.compile(rf"{_CONTRACTION}|[()\[\]{{}}]")
-_FUSED = regex.compile("|".join(rule.pattern.removeprefix("(?i)") for rule in _NLTK.CONTRACTIONS2), regex.IGNORECASE)
+_FUSED = "cannot|gimme|gonna|gotta|lemme|wanna"  # Two words to nltk and Stanford alike.
+_FOR_NLTK = regex.compile(rf"{_CONTRACTION}|(?i:{_FUSED})|[()\[\]{{}}]")
+# Most words need no search.
+_PLAIN = regex.compile(rf"(?!(?i:{_FUSED}))(?:(?P<word>[A-Za-z]+),?|(?!{_ABBREVIATION})(?P<word>[A-Za-z]{{2,}})\.)")
 
 _SPELLINGS = str.maketrans(
     {"’": "'", "\x92": "'", "\xad": "", "£": " # ", "€": " $ ", "¢": " cents "}
     | {"¼": " 1/4 ", "½": " 1/2 ", "¾": " 3/4 ", "⅓": " 1/3 ", "⅔": " 2/3 "}
 )
 _ENTITIES = {"&amp;": "&", "&quot;": '"', "&apos;": "'", "&lt;": "<", "&gt;": ">", "&nbsp;": '"'}
+_ENTITY = regex.compile("|".join(_ENTITIES))
 _DROPPED = regex.compile(
     r"""-{1,4}|\.+|[?!,:;"'`\p{Pi}\p{Pf}\u2010-\u2015…]"""
     r"|[\p{P}&&[\u3000-\u30ff\ufe10-\ufe6f\uff00-\uff65]]"  # Chinese and Japanese punctuation.
@@ -86,11 +87,10 @@ _DROPPED = regex.compile(
 def split_word(word: str) -> tuple[str, ...]:
     """The tokens in a run of characters without white space."""
     if plain := _PLAIN.fullmatch(word):
-        pieces = [plain[1] or plain[2]]
-    else:
-        word = regex.sub("|".join(_ENTITIES), lambda entity: _ENTITIES[entity[0]], word).translate(_SPELLINGS)
-        pieces = [piece for part in word.split() for piece in _pieces(part) if not _DROPPED.fullmatch(piece)]
-    return tuple(sys.intern(token.lower()) for piece in pieces for token in _split_piece(piece))
+        return (plain["word"].lower(),)
+    word = _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], word).translate(_SPELLINGS)
+    pieces = (piece for part in word.split() for piece in _pieces(part) if not _DROPPED.fullmatch(piece))
+    return tuple(token.lower() for piece in pieces for token in _split_piece(piece))
 
 
 def _pieces(word: str) -> Iterator[str]:
@@ -102,6 +102,6 @@ def _pieces(word: str) -> Iterator[str]:
 
 
 def _split_piece(piece: str) -> list[str]:
-    if _FUSED.match(piece + " ") if piece.isalpha() else _FOR_NLTK.fullmatch(piece):
+    if _FOR_NLTK.fullmatch(piece):
         return _NLTK.tokenize(piece.lower(), convert_parentheses=True)
     return [piece.replace("(", "-lrb-").replace(")", "-rrb-")]  # A smiley stays in one piece.

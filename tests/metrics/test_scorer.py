@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -87,6 +88,12 @@ def test_captions_without_words_score_nothing():
 def test_misshapen_input_is_refused(captions, references):
     with pytest.raises(CaptionerError, match="Scoring needs"):
         score(captions, references)
+
+
+def test_more_words_than_there_are_ids_is_refused(monkeypatch):
+    monkeypatch.setattr(ngrams, "sys", SimpleNamespace(maxunicode=2))
+    with pytest.raises(CaptionerError, match="distinct words"):
+        ngrams.Lexicon().encode(["a", "b", "c"])
 
 
 def test_codes_too_wide_to_pack_still_sort():
