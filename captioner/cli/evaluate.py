@@ -29,6 +29,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--data-root", type=arguments.path, metavar="DIR", help="the model's own data, if it has moved")
     add("--references", type=arguments.path, metavar="FILE", help="other captions, in any data set's form")
     add("--images", type=arguments.path, metavar="DIR", help="the pictures of --references (default: beside it)")
+    for column in ("image", "caption", "split"):
+        add(f"--{column}-column", metavar="NAME", help=f"the references' column of {column}s, if it is not clear")
     add("--keep-seen", action="store_true", help="also score the pictures that the model was trained on")
     add("--meteor", action="store_true", help="add METEOR 1.5, which needs Java and the meteor extra")
     add("--json", action="store_true", help="print one line of JSON")
@@ -63,7 +65,8 @@ def main(argv: list[str]) -> int:
     records = []
     if references := args.references:
         images = args.images or (None if references.is_dir() else references.parent)
-        records = read_references(references, images, args.split)
+        columns = {name: value for name, value in vars(args).items() if name.endswith("_column")}
+        records = read_references(references, images, args.split, **columns)
 
     from captioner.evaluation import fair_samples, own_split
 

@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
 import hydra
@@ -19,12 +20,32 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from captioner.errors import CaptionerError
 
+if TYPE_CHECKING:
+    from captioner.training.config import Config
+
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # In a wheel, or in a checkout.
 TEXT_KEYS = re.compile(r"\+*(output_dir|resume|init_from|encoder\.file|data\.(root|annotations|images|\w+_column))")
 
 
+class Job(NamedTuple):
+    config: "Config"
+    resuming: bool
+
+
 def main(argv: list[str]) -> int:
+    jobs: list[Job] = []
+    mistakes: list[Exception] = []
+
+    def collect(composed: DictConfig) -> None:
+        """A sweep's jobs are all checked before the first one trains."""
+        if not HydraConfig.get().launcher._target_.endswith("BasicLauncher"):
+            return run([read_job(composed)])  # A launcher plug-in has sent this job to a process of its own.
+        try:
+            return jobs.append(read_job(composed))
+        except (CaptionerError, OmegaConfBaseException) as error:
+            return mistakes.append(error)
+
     sweep = not {"-m", "--multirun"}.isdisjoint(argv)
     with (
         mock.patch.object(sys, "argv", ["captioner train", *(quote_text(argument, sweep) for argument in argv)]),
@@ -33,11 +54,13 @@ def main(argv: list[str]) -> int:
         mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
     ):
         try:
-            hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(run_job)()
-        except MissingMandatoryValue as error:
-            raise CaptionerError(f"{error.full_key}: a value is needed, such as {error.full_key}=...") from error
+            hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(collect)()
         except (HydraException, OmegaConfBaseException) as error:
-            raise CaptionerError(describe(error)) from error
+            mistakes.append(error)
+    if mistakes:
+        raise CaptionerError(describe(mistakes[0])) from mistakes[0]
+    if jobs:
+        run(jobs)
     return 0
 
 
@@ -53,43 +76,54 @@ def quote_text(argument: str, sweep: bool) -> str:
 
 
 def describe(error: Exception) -> str:
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key}: a value is needed; add {error.full_key}=..."
     message = str(error).partition("Config search path")[0].partition("See https")[0]
     if unknown := re.search(r"Could not override '([^']+)'", message):
         return f"{unknown[1]}: there is no such setting; `captioner train --help` lists them"
     return " ".join(message.split())
 
 
-def run_job(composed: DictConfig) -> None:
+def read_job(composed: DictConfig) -> Job:
     from captioner.training.config import Config
     from captioner.training.overrides import adopt_architecture, resumed_config
 
-    job = HydraConfig.get()
+    hydra_config = HydraConfig.get()
     settings: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    overridden = [override.partition("=")[0].lstrip("+~") for override in job.overrides.task]
-    if job.mode == RunMode.MULTIRUN:
-        settings["output_dir"] = Path(settings["output_dir"], job.sweep.subdir)
+    overridden = [override.partition("=")[0].lstrip("+~") for override in hydra_config.overrides.task]
+    if hydra_config.mode == RunMode.MULTIRUN:
+        settings["output_dir"] = Path(settings["output_dir"], str(hydra_config.sweep.subdir))
     if resume := settings.pop("resume"):
-        config = resumed_config(Path(resume).expanduser(), settings, [key for key in overridden if key != "resume"])
-    else:
-        config = Config.check(settings)
-        if config.init_from:
-            adopt_architecture(config, overridden)
+        changes = [key for key in overridden if key != "resume"]
+        return Job(resumed_config(Path(resume).expanduser(), settings, changes), resuming=True)
+    config = Config.check(settings)
+    if config.init_from:
+        adopt_architecture(config, overridden)
+    return Job(config, resuming=False)
 
-    from captioner.training.run import train
+
+def run(jobs: Sequence[Job]) -> None:
+    from captioner.training.run import check_decoder, train
     from captioner.training.run_folder import best_row
 
-    best = best_row(train(config, resuming=bool(resume)))
-    if os.environ.get("RANK", "0") != "0":
+    for config, _ in jobs:
+        check_decoder(config)
+    for config, resuming in jobs:
+        best = best_row(train(config, resuming=resuming))
+        if os.environ.get("RANK", "0") == "0":
+            scores = (f"{name} {best[name]:.1f}" for name in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr-D") if name in best)
+            print(f"Best on validation, at epoch {best['epoch']}:", *scores, sep="  ", flush=True)
+    if os.environ.get("RANK", "0") == "0":
+        print_next_steps(jobs[-1].config, sweep=len(jobs) > 1)
+
+
+def print_next_steps(config: "Config", *, sweep: bool) -> None:
+    folder = config.output_dir.parent if sweep else config.output_dir
+    typed = shlex.quote(str(folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder))
+    if sweep:
+        print(f"Next:\n  captioner compare {typed}")
         return
-    here = Path.cwd()
-    run = shlex.quote(
-        str(config.output_dir.relative_to(here) if here in config.output_dir.parents else config.output_dir)
-    )
-    scores = "  ".join(
-        f"{name} {best[name]:.1f}" for name in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr-D") if name in best
-    )
-    print(f"Best on validation, at epoch {best['epoch']}: {scores}")
-    print(f"Next:\n  captioner evaluate --model {run}\n  captioner caption --model {run} PHOTO_OR_FOLDER")
+    print(f"Next:\n  captioner evaluate --model {typed}\n  captioner caption --model {typed} PHOTO_OR_FOLDER")
     if config.data.name == "shapes":
         print("This model knows only shapes. For real photos, train on COCO (--small gets 5,000 photos, 1 GB):")
         print("  captioner download coco --small\n  captioner train data=coco")

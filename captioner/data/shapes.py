@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from captioner.atomic import atomic_write
+from captioner.errors import CaptionerError
 
 SPLITS = {"train2017": 400, "val2017": 50, "test": 50}
 COLOURS = {
@@ -75,6 +76,13 @@ def describe(scene: list[Shape], rng: random.Random) -> list[str]:
 
 def generate_shapes(root: Path) -> None:
     """Write the set in COCO's layout, unless it is there already. It is the same every time."""
+    mark = root / ".shapes"
+    if root.is_dir() and any(root.iterdir()) and not mark.exists():
+        raise CaptionerError(
+            f"{root} holds other files, and data=shapes would draw into it; add data=coco or data=custom"
+        )
+    root.mkdir(parents=True, exist_ok=True)
+    mark.touch()
     number = 0
     for split, count in SPLITS.items():
         annotations = root / "annotations" / f"captions_{split}.json"

@@ -39,6 +39,8 @@ class TorchLayer(nn.Module):
             new = self.step(inputs[:, 0], state if paired else state[0], *self.kernel.all_weights[0])
             state = tuple(new) if paired else (new,)
             return state[0].unsqueeze(1), state
+        if torch.is_autocast_enabled(device := inputs.device.type):  # torch picks its kernel before autocast converts.
+            inputs = inputs.to(torch.get_autocast_dtype(device))
         first = tuple(part.unsqueeze(0).to(inputs.dtype).contiguous() for part in state)
         outputs, last = self.kernel(inputs, first if paired else first[0])
         return outputs, tuple(part[0] for part in (last if paired else [last]))

@@ -1,8 +1,8 @@
 """The processes that `torchrun` started, or else this one alone."""
 
+import atexit
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -56,19 +56,16 @@ class Processes:
         return tensor
 
 
-@contextmanager
-def join_processes(device: str, precision: str) -> Iterator[tuple[Processes, Runtime]]:
+def join_processes(device: str, precision: str) -> tuple[Processes, Runtime]:
     runtime = Runtime.choose(device, precision)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Processes(), runtime
-        return
+        return Processes(), runtime
     on_cuda = runtime.device.type == "cuda"
     runtime = Runtime.choose(f"cuda:{os.environ['LOCAL_RANK']}" if on_cuda else "cpu", precision)
     if on_cuda:
         torch.cuda.set_device(runtime.device)
-    # Processes wait for each other while the feature cache fills, which can take hours.
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=timedelta(hours=6))
-    try:
-        yield Processes(distributed.get_rank(), distributed.get_world_size()), runtime
-    finally:
-        distributed.destroy_process_group()
+    if not distributed.is_initialized():  # A sweep's runs share one group: it cannot be made twice in one launch.
+        # Processes wait for each other while the feature cache fills, which can take hours.
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=timedelta(hours=6))
+        atexit.register(distributed.destroy_process_group)
+    return Processes(distributed.get_rank(), distributed.get_world_size()), runtime

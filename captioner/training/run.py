@@ -23,15 +23,20 @@ from captioner.training.starting_point import starting_model
 log = logging.getLogger(__name__)
 
 
+def check_decoder(config: Config) -> None:
+    """Fail on a bad option now, not after the features are made."""
+    with torch.device("meta"):
+        build_decoder(config.decoder, 1, FeatureShape(1, 1, 1, 1))
+
+
 def train(config: Config, *, resuming: bool = False) -> list[Row]:
     """Train, and return each epoch's metrics."""
-    with torch.device("meta"):  # A bad decoder option fails now, not after the features are made.
-        build_decoder(config.decoder, 1, FeatureShape(1, 1, 1, 1))
-    with join_processes(config.device, config.precision) as (processes, runtime), ExitStack() as held:
-        if not processes.is_main:
-            logging.getLogger("captioner").setLevel(logging.CRITICAL)
-        config.output_dir = processes.on_main(lambda: config.output_dir)  # By default it is named by each one's clock.
-        folder = RunFolder(config.output_dir)
+    processes, runtime = join_processes(config.device, config.precision)
+    if not processes.is_main:
+        logging.getLogger("captioner").setLevel(logging.CRITICAL)
+    config.output_dir = processes.on_main(lambda: config.output_dir)  # By default it is named by each one's clock.
+    folder = RunFolder(config.output_dir)
+    with ExitStack() as held:
         processes.on_main(lambda: held.enter_context(folder.claim(resuming=resuming)))
         if not resuming:
             processes.on_main(lambda: folder.write_settings(config))

@@ -46,7 +46,7 @@ class RunFolder:
             has_results = any(file.exists() for file in (self.checkpoint, self.model, self.metrics, self.curves))
             if not resuming and (has_results or someone_elses):
                 raise CaptionerError(
-                    f"{self.path} already holds a run; choose another output_dir, or continue it with resume={self.path}"
+                    f"{self.path} already holds a run; choose another output_dir, or go on with resume={self.path}"
                 )
             if resuming and has_results and not self.checkpoint.exists():
                 raise CaptionerError(f"{self.checkpoint} is gone; start a new run with init_from={self.path} instead")

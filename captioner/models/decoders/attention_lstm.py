@@ -47,6 +47,7 @@ class AttentionLstmDecoder(Decoder):
         self.energy = nn.Linear(attention_size, 1, bias=False)
         self.gate = nn.Linear(size, 1)
         self.output = nn.Linear(size + embedding_size, embedding_size)
+        self.to_words = nn.Linear(embedding_size, embedding_size, bias=False)
         self.dropout = Dropout(dropout)
         self.hard = HardAttention() if attention == "hard" else None
         self.doubly_stochastic = doubly_stochastic
@@ -81,7 +82,7 @@ class AttentionLstmDecoder(Decoder):
         # The deep output: the previous word, the hidden state and the context, summed in embedding space.
         packing = Packing(tokens.shape, real)
         summed = packing.pack(words) + self.output(self.dropout(packing.pack(torch.stack(outputs, 2))))
-        hidden = self.dropout(summed.tanh())
+        hidden = self.to_words(self.dropout(summed.tanh()))
         return Output(hidden, state, torch.stack(maps, 2), torch.stack(choices, 2) if choices else None)
 
     def extra_loss(self, output: Output, is_real: Tensor, log_likelihood: Tensor) -> Tensor:

@@ -53,6 +53,9 @@ class TransformerDecoder(Decoder):
         self.layers = nn.ModuleList(Layer(size, feed_forward, heads, dropout) for _ in range(layers))
         self.keys_and_values = nn.Linear(size, layers * 2 * size)
         self.norm = nn.LayerNorm(size)
+        # Word vectors both enter and score the residual stream, so a new model would predict the word just read, with
+        # great confidence. Opposite signs on half of the dimensions cancel that.
+        nn.init.constant_(self.norm.weight[::2], -1)
         self.dropout = Dropout(dropout)
 
     def remember(self, features: Features) -> Memory:

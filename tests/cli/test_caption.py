@@ -1,0 +1,78 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from captioner.data.outputs import read_output
+from captioner.data.outputs.rows import RowWriter
+
+
+@pytest.fixture
+def caption(command, trained, scenes):
+    shutil.copytree(scenes / "val2017", "photos")
+    return lambda *arguments, decoder="transformer": command("caption", "--model", trained(decoder), *arguments)
+
+
+def lines(result):
+    return [json.loads(line) for line in result.out.splitlines()]
+
+
+def test_a_bad_file_is_named_and_the_rest_are_captioned(caption):
+    Path("photos/scene_041.png").write_bytes(b"nonsense")
+    result = caption("photos", "gone.jpg", "--format", "jsonl")
+    assert result.status == 1 and "scene_041.png" in result.err and "gone.jpg" in result.err
+    assert [Path(line["image"]).name for line in lines(result)] == [f"scene_0{n}.png" for n in range(40, 55) if n != 41]
+
+
+def test_ctrl_c_keeps_what_is_done_and_a_rerun_continues(caption, monkeypatch):
+    write = RowWriter.write
+
+    def interrupted(self, path, candidates):
+        if path.name == "scene_044.png":
+            raise KeyboardInterrupt
+        write(self, path, candidates)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RowWriter, "write", interrupted)
+        assert caption("photos", "--output", "out.csv").status == 130
+    assert "Captioned 11. Skipped 4" in caption("photos", "--output", "out.csv").err
+    caption("photos", "--output", "whole.csv")
+    assert list(read_output(Path("out.csv"))) == list(read_output(Path("whole.csv")))
+
+
+def test_candidates_differ_come_best_first_and_keep_the_prefix(caption):
+    (line,) = lines(
+        caption("photos/scene_040.png", "--format=jsonl", "--top=4", "--prefix=A photo of", "--max-length=6")
+    )
+    texts, scores = zip(*((each["caption"], each["score"]) for each in line["candidates"]), strict=True)
+    assert len(set(texts)) == 4 and list(scores) == sorted(scores, reverse=True)
+    assert all(text.startswith("a photo of") and len(text.split()) <= 6 for text in texts)
+
+
+def test_sampling_depends_on_the_seed_and_the_picture_alone(caption):
+    together = caption("photos", "--temperature=1.5").out
+    assert (
+        together == caption("photos", "--temperature=1.5").out != caption("photos", "--temperature=1.5", "--seed=1").out
+    )
+    assert caption("photos/scene_047.png", "--temperature=1.5").out in together
+
+
+@pytest.mark.parametrize("decoder", ["attention_lstm", "transformer"])
+def test_each_photo_gets_its_own_figure(caption, decoder):
+    Image.open("photos/scene_040.png").save("photos/scene_040.jpg")
+    result = caption(
+        "photos/scene_040.png", "photos/scene_040.jpg", "--attention=out", "--report=r.html", decoder=decoder
+    )
+    assert result.status == 0 and len(list(Path("out").iterdir())) == 2
+    assert "scene_040.jpg" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_what_cannot_be_done_is_said(caption):
+    Path("empty").mkdir()
+    Path("r.html").write_text("mine")
+    assert "this model has none" in caption("photos", "--attention=out", decoder="lstm").err
+    assert "no pictures in empty" in caption("empty").err
+    assert "--overwrite" in caption("photos", "--report=r.html").err
+    assert "no such model" in caption("photos", "--model=gone").err

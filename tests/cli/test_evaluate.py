@@ -1,0 +1,50 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from pycocotools.coco import COCO
+
+from captioner.metrics.scorer import Scorer
+
+
+def test_it_agrees_with_caption_and_score(command, trained, scenes):
+    references = scenes / "annotations/captions_test.json"
+    line = json.loads(command("evaluate", "--model", trained(), "--split=test", "--json", "--output=saved.json").out)
+    command("caption", "--model", trained(), scenes / "val2017", "--output=captioned.jsonl")
+    for file in ("saved.json", "captioned.jsonl"):
+        assert json.loads(command("score", file, "--references", references, "--json").out)["scores"] == line["scores"]
+    assert len(COCO(references).loadRes("saved.json").imgs) == line["images"] == 6
+
+
+def test_pictures_that_were_trained_on_are_left_out_under_any_name(command, trained, scenes):
+    Path("mixed").mkdir()
+    for number, picture in enumerate([*scenes.glob("train2017/*_00[01].png"), *scenes.glob("val2017/*_04[012].png")]):
+        shutil.copy(picture, f"mixed/{number}.png")
+    Path("captions.csv").write_text("image,caption\n" + "".join(f"{n}.png,a shape {n}\n" for n in range(5)))
+    arguments = ["evaluate", "--model", trained(), "--references=captions.csv", "--images=mixed", "--json"]
+    fair, kept = command(*arguments), command(*arguments, "--keep-seen")
+    assert json.loads(fair.out)["images"] == 3 and "Leaving out 2 of 5" in fair.err
+    assert json.loads(kept.out)["images"] == 5 and "trained on 2 of these 5" in kept.err
+
+
+def test_captions_are_saved_before_scoring(command, trained, monkeypatch):
+    model = trained()
+    monkeypatch.setattr(Scorer, "score", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        command("evaluate", "--model", model, "--output=saved.json")
+    assert len(json.loads(Path("saved.json").read_text())) == 9
+
+
+def test_an_ensemble_with_a_report(command, trained):
+    models = [part for name in ("lstm", "attention_lstm", "transformer") for part in ("--model", trained(name))]
+    result = command("evaluate", *models, "--report=page.html", "--per-image=each.jsonl")
+    assert result.status == 0 and "CIDEr-D" in result.out
+    assert len(Path("each.jsonl").read_text().splitlines()) == 9 and Path("page.html").exists()
+
+
+def test_gradients_gives_a_curve_for_each_model(command, trained):
+    result = command("gradients", "--model", trained("lstm"), trained("attention_lstm"), trained(), "--word=6")
+    curves = [[float(cell) for cell in line.split("\t")[1:]] for line in result.out.splitlines()]
+    assert [(len(curve), curve[0]) for curve in curves] == [(6, 1)] * 3
+    assert 0 < curves[0][-1] < 1 and Path("gradients.png").exists()

@@ -1,0 +1,81 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from captioner.decoding.options import Decoding
+from captioner.decoding.search import draw_words, extend_at_random, search
+from captioner.decoding.stepper import Stepper
+from captioner.errors import CaptionerError
+from captioner.text.vocabulary import END, PAD, START, UNKNOWN
+
+
+def captions(tiny, biases, max_length=8, prefix=(), words=12, **options):
+    decoder = tiny.decoder("lstm", words)
+    for token, bias in biases.items():
+        decoder.embedding.bias.data[token] = bias
+    options = Decoding(**options)
+    draws = torch.rand(4, options.width, max_length + 1) if options.sample else None
+    tokens, _ = search(Stepper([decoder], [decoder.remember(tiny.features(4))]), options, max_length, prefix, draws)
+    return [[token for token in row if token != PAD] for row in tokens.flatten(0, 1).tolist()]
+
+
+@pytest.fixture(params=[{}, {"sample": True, "top": 3}], ids=["beam", "sample"])
+def mode(request):
+    return request.param
+
+
+def test_a_model_that_never_ends_still_gives_captions(tiny, mode):
+    assert {(len(row), row[-1]) for row in captions(tiny, {END: -50}, **mode)} == {(9, END)}
+
+
+def test_special_tokens_never_appear(tiny, mode):
+    rows = captions(tiny, {UNKNOWN: 9, START: 9, PAD: 9}, **mode)
+    assert all(min(row[:-1]) > UNKNOWN and row[-1] == END for row in rows)
+
+
+def test_minimum_length_counts_the_prefix(tiny, mode):
+    assert {len(row) for row in captions(tiny, {END: 50}, prefix=[4, 5], min_length=5, **mode)} == {3 + 1}
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_no_ngram_repeats(tiny, mode, size):
+    for row in captions(tiny, {4: 9, END: -9}, no_repeat_ngram=size, **mode):
+        ngrams = list(zip(*(row[start:] for start in range(size)), strict=False))
+        assert len(set(ngrams)) == len(ngrams) and 4 in row
+
+
+def test_it_ends_when_every_word_is_forbidden(tiny):
+    assert captions(tiny, {}, words=5, beam=1, min_length=4, no_repeat_ngram=1) == [[4, END]] * 4
+
+
+def test_an_ensemble_averages_probabilities(tiny):
+    decoders, features = [tiny.decoder("lstm"), tiny.decoder("transformer")], tiny.features(2)
+    memories, start = [decoder.remember(features) for decoder in decoders], torch.full((2, 1, 1), START)
+    alone = [Stepper([d], [m]).step(start).exp() for d, m in zip(decoders, memories, strict=True)]
+    assert_close(Stepper(decoders, memories).step(start).exp(), sum(alone) / 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [0.1, 0.4, 0.2, 0.3]),
+        ({"temperature": 0.5}, [1 / 30, 16 / 30, 4 / 30, 9 / 30]),
+        ({"top_k": 2}, [0, 4 / 7, 0, 3 / 7]),
+        ({"top_p": 0.75}, [0, 4 / 9, 2 / 9, 3 / 9]),
+    ],
+)
+def test_draws_follow_the_shaped_distribution(options, expected):
+    evenly = (torch.arange(1000) / 1000).unsqueeze(0)
+    log_probabilities, zero = torch.tensor([[[0.1, 0.4, 0.2, 0.3]]]).log(), torch.zeros(1, 1)
+    _, words, _ = extend_at_random(log_probabilities, zero, zero.bool(), evenly, Decoding(sample=True, **options))
+    assert (words[0].bincount(minlength=4) / 1000).tolist() == pytest.approx(expected, abs=0.002)
+
+
+def test_extreme_draws_never_land_on_a_forbidden_word():
+    assert draw_words(torch.tensor([[0, 0.5, 0.5, 0]] * 2), torch.tensor([0, 1 - 2**-24])).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("bad", [{"beam": 0}, {"top": 10**6}, {"min_length": 9, "max_length": 3}, {"top_k": 5}])
+def test_bad_options_are_named(bad):
+    with pytest.raises(CaptionerError, match=next(iter(bad)).replace("_", "-")):
+        Decoding(**bad)

@@ -1,0 +1,51 @@
+from types import SimpleNamespace
+
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from captioner.text.vocabulary import END, PAD, START, Vocabulary
+from captioner.training.batches import AUGMENT, Batches
+from captioner.training.processes import Processes
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    lengths=st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=7), min_size=1, max_size=60),
+    batch_size=st.integers(1, 30),
+    passes=st.integers(1, 3),
+    processes=st.integers(1, 3),
+)
+def test_an_epoch_has_each_image_once_with_whole_captions(lengths, batch_size, passes, processes):
+    names = [str(image) for image in range(len(lengths))]
+    captions = [[[name] * length for length in own] for name, own in zip(names, lengths, strict=True)]
+    corpus = SimpleNamespace(captions=captions, train=[SimpleNamespace(digest=name) for name in names])
+    extractor = SimpleNamespace(cache=SimpleNamespace(read=list), preprocessing=None)
+    options = {"batch_size": batch_size, "captions_per_image": 5, "passes": passes, "seed": 0}
+    ranks = [
+        Batches(corpus, Vocabulary(names), extractor, processes=Processes(rank, processes), **options)
+        for rank in range(processes)
+    ]
+    seen = []
+    for step in range(ranks[0].steps_per_epoch):
+        assert all(rank[step] for rank in ranks)
+        update = [batch for rank in ranks for batch in rank[step] if batch.weight]
+        assert abs(sum(batch.weight * len(batch.real) for batch in update) - 1) < 1e-9
+        for batch in update:
+            assert batch.pictures == [names[image] for image in batch.images]
+            seen += batch.images
+            for image, inputs, targets in zip(batch.images, batch.inputs, batch.targets, strict=True):
+                rows = [(i[t != PAD].tolist(), t[t != PAD].tolist()) for i, t in zip(inputs, targets, strict=True)]
+                whole = [([START] + [image + 4] * n, [image + 4] * n + [END]) for n in lengths[image]]
+                assert sum(row in whole for row in rows) == min(len(whole), 5, batch_size)
+    assert sorted(seen) == list(range(len(lengths)))
+
+
+def test_augmentation_keeps_left_on_the_left_and_red_red():
+    torch.manual_seed(0)
+    picture = torch.full((3, 64, 64), 128, dtype=torch.uint8)
+    picture[:, 24:40, 4:16] = torch.tensor([220, 30, 30]).view(3, 1, 1)
+    results = torch.stack([AUGMENT(picture) for _ in range(30)]).int()
+    red = results[:, 0] > results[:, 1:].amax(1) + 80
+    assert red[..., :32].flatten(1).any(1).all() and not red[..., 32:].any()
+    assert len(results.unique(dim=0)) == 30
