@@ -1,23 +1,13 @@
-"""`captioner score` beside pycocoevalcap, each as a whole process: time, peak memory and scores.
+"""`captioner score` beside pycocoevalcap, each as a whole process: time, peak memory and scores. It needs Java."""
 
-    python benchmarks/scoring.py                                    # 40,000 generated images of five references
-    python benchmarks/scoring.py --predictions P --references R     # COCO results and COCO captions
-
-Needs the `meteor` extra, Java, and Linux or macOS.
-"""
-
-import argparse
 import json
-import os
 import random
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+
+from benchmarks.timing import Row, captioner, python
 
 # pycocoevalcap's own steps, without METEOR and SPICE.
 OFFICIAL = """
@@ -61,58 +51,23 @@ def generate(folder: Path, images: int) -> tuple[Path, Path]:
     return predictions, references
 
 
-def measure(*arguments: str | Path) -> dict[str, Any]:
-    """Run Python once. The peak is that of the largest single process, Java included."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError("A scorer failed; its message is above.")
-    return {
-        "seconds": time.perf_counter() - start,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
-        "scores": json.loads(output.splitlines()[-1])["scores"],
-    }
-
-
-def run(files: tuple[Path, Path] | None = None, *, images: int = 40_000, repeats: int = 3) -> dict[str, Any]:
-    """Medians for both scorers, taking turns on (predictions, references) or on generated data."""
+def run(files: Sequence[Path] | None, repeats: int) -> Iterator[Row]:
+    """Both scorers take turns on (predictions, references) in COCO's forms, or on 40,000 generated images."""
     with tempfile.TemporaryDirectory() as folder:
-        predictions, references = files or generate(Path(folder), images)
-        commands: dict[str, list[str | Path]] = {
-            "captioner": ["-m", "captioner", "score", predictions, "--references", references, "--json"],
-            "pycocoevalcap": ["-c", OFFICIAL, predictions, references],
-        }
-        rounds = [{name: measure(*command) for name, command in commands.items()} for _ in range(repeats)]
-    ours, theirs = (
-        rounds[0][name]
-        | {key: statistics.median(runs[name][key] for runs in rounds) for key in ("seconds", "cpu_seconds", "peak_mb")}
-        for name in commands
+        predictions, references = files or generate(Path(folder), 40_000)
+        rounds = [
+            (
+                captioner("score", predictions, "--references", references, "--json"),
+                python("-c", OFFICIAL, predictions, references),
+            )
+            for _ in range(repeats)
+        ]
+    ours, theirs = (sorted(runs)[len(runs) // 2] for runs in zip(*rounds, strict=True))
+    own, official = (json.loads(process.output.splitlines()[-1]) for process in (ours, theirs))
+    gap = max(abs(own["scores"][name] - score) for name, score in official["scores"].items())
+    yield Row(
+        f"`score`, {own['images']:,} images (largest gap in a score: {gap:.4f})",
+        f"{ours.seconds:.1f} s, {ours.peak_mb:.0f} MB",
+        f"pycocoevalcap: {theirs.seconds:.1f} s, {theirs.peak_mb:.0f} MB",
+        f"{theirs.seconds / ours.seconds:.1f}x",
     )
-    return {
-        "captioner": ours,
-        "pycocoevalcap": theirs,
-        "speedup": theirs["seconds"] / ours["seconds"],
-        "memory_share": ours["peak_mb"] / theirs["peak_mb"],
-        "largest_score_gap": max(abs(ours["scores"][name] - score) for name, score in theirs["scores"].items()),
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--predictions", type=Path)
-    parser.add_argument("--references", type=Path)
-    parser.add_argument("--images", type=int, default=40_000, help="how many to generate")
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    if bool(args.predictions) != bool(args.references):
-        parser.error("give both --predictions and --references, or neither")
-    files = (args.predictions, args.references) if args.predictions else None
-    print(json.dumps(run(files, images=args.images, repeats=args.repeats), indent=2))
-
-
-if __name__ == "__main__":
-    main()

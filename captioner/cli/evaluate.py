@@ -112,7 +112,7 @@ def write_report(
     from captioner.reports.entry import Entry
     from captioner.reports.page import Report
 
-    shown = [name for name in ("CIDEr-D", "BLEU-4", "ROUGE-L", "METEOR") if name in result.scores]
+    shown: list[str] = [name for name in ("CIDEr-D", "BLEU-4", "ROUGE-L", "METEOR") if name in result.scores]
     report = Report(title, {name: f"{result.scores[name]:.1f}" for name in shown} | {"Signature": result.signature})
     for index, (record, best) in enumerate(zip(records, captions, strict=True)):
         scores = {name: result.per_image[name][index] for name in shown}

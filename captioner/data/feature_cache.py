@@ -37,14 +37,14 @@ class FeatureCache:
 
     def __contains__(self, digest: str) -> bool:
         try:
-            return os.path.getsize(self._file(digest)) == 2 * self.values  # noqa: PTH202  A power cut leaves less.
+            return os.path.getsize(self.file(digest)) == 2 * self.values  # noqa: PTH202  A power cut leaves less.
         except OSError:
             return False
 
     def read(self, digests: Sequence[str]) -> Features:
         rows = np.empty((len(digests), self.values), np.float16)
         for row, digest in zip(rows, digests, strict=True):
-            row[:] = np.fromfile(self._file(digest), np.float16)
+            row[:] = np.fromfile(self.file(digest), np.float16)
         grid, pooled = torch.from_numpy(rows).split([self.values - self.shape.pooled, self.shape.pooled], dim=1)
         return Features(grid.unflatten(1, (self.shape.cells, self.shape.channels)), pooled)
 
@@ -64,7 +64,7 @@ class FeatureCache:
             if good := {digest: pixels for digest, pixels in group if not isinstance(pixels, ImageError)}:
                 grid, pooled = extract(torch.from_numpy(np.stack(list(good.values()))))
                 for digest, row in zip(good, torch.cat([grid.flatten(1), pooled], 1).cpu().numpy(), strict=True):
-                    with atomic_write(Path(self._file(digest)), durable=False) as file:
+                    with atomic_write(Path(self.file(digest)), durable=False) as file:
                         file.write(row.tobytes())
         return failures
 
@@ -79,5 +79,5 @@ class FeatureCache:
             )
         log.info("Encoding %s pictures, once: %s of disk in %s", f"{pictures:,}", size, self.folder)
 
-    def _file(self, digest: str) -> str:
+    def file(self, digest: str) -> str:
         return f"{self.folder}{os.sep}{digest[:2]}{os.sep}{digest}"  # Building Paths would cost seconds on COCO.

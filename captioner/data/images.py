@@ -70,7 +70,7 @@ def load_image(source: Path | Image.Image, min_size: tuple[int, int] | None = No
         raise ImageError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from None
     except UnidentifiedImageError:
         if signature in _HEIC_SIGNATURES and "HEIF" not in _FORMATS:
-            raise ImageError(f"{name}: HEIC needs an extra: pip install 'captioner[heic]'") from None
+            raise ImageError(f"{name}: HEIC needs the heic extra: pip install pillow-heif") from None
         raise ImageError(f"{name}: not a JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or HEIC picture") from None
     except Exception as error:  # Decoders raise many types on damaged data.
         cause = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"

@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from timm.layers import AttentionPool2d
+from timm.layers.attention_pool2d import AttentionPool2d
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as transforms
 
@@ -34,7 +34,7 @@ class EncoderSpec:
 class Encoder(nn.Module):
     def __init__(self, network: nn.Module, spec: EncoderSpec) -> None:
         super().__init__()
-        self.network: Any = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Any = network.to(memory_format=torch.channels_last)
         self.spec = spec
         self.changed: dict[str, Tensor] = {}  # The weights that differ from the pretrained ones.
 

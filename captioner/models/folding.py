@@ -3,7 +3,7 @@
 from collections import Counter
 
 import torch
-from timm.layers import AttentionPool2d
+from timm.layers.attention_pool2d import AttentionPool2d
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 

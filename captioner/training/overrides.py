@@ -28,7 +28,7 @@ RESUMABLE = (
 
 def resumed_config(run: Path, settings: Mapping[str, Any], overridden: Sequence[str]) -> Config:
     """The run's own settings, with the `overridden` keys taken from `settings`."""
-    saved = RunFolder(run).read_settings() | {"output_dir": run}
+    saved: dict[str, Any] = RunFolder(run).read_settings() | {"output_dir": run}
     for key in overridden:
         if key not in RESUMABLE:
             raise CaptionerError(

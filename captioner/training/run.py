@@ -9,6 +9,7 @@ from captioner.data.features import FeatureShape
 from captioner.models.decoders import build_decoder
 from captioner.models.encoder import Encoder
 from captioner.models.extraction import Extractor
+from captioner.models.model import Model
 from captioner.models.model_file import Header, load_model, unpack
 from captioner.runtime import Runtime
 from captioner.training.checkpoint import Checkpoint
@@ -53,6 +54,7 @@ def train(config: Config, *, resuming: bool = False) -> list[Row]:
 
 def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtime, processes: Processes) -> Trainer:
     train_records, val_records = read_splits(config)
+    parent: Model | None
     if checkpoint:
         parent = unpack(Header.model_validate_json(checkpoint.header), checkpoint.tensors, config.encoder.file)
     else:

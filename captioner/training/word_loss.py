@@ -25,7 +25,7 @@ class _WordLoss(torch.autograd.Function):
         return loss, log_likelihood
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
         """The gradient is the predicted distribution minus the smoothed true one. It is built in place."""
         gradient = ctx.log_probabilities.exp_()
         del ctx.log_probabilities

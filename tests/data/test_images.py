@@ -123,7 +123,7 @@ def test_a_missing_file_and_a_missing_extra_are_named(load, tmp_path, monkeypatc
     with pytest.raises(ImageError, match=r"gone\.jpg: No such file"):
         load_image(tmp_path / "gone.jpg")
     monkeypatch.setattr(images, "_FORMATS", [form for form in images._FORMATS if form != "HEIF"])
-    with pytest.raises(ImageError, match=r"captioner\[heic\]"):
+    with pytest.raises(ImageError, match="pip install pillow-heif"):
         load(b"\0\0\0\x18ftypheic" + bytes(20))
 
 

@@ -63,5 +63,5 @@ def test_the_encoder_may_move_but_not_change(trained, encoder_file, tmp_path):
     moved = shutil.copy(encoder_file, tmp_path / "moved.safetensors")
     assert load_model(trained(), moved).encoder.spec.file == moved
     save_file({name: weight + 1 for name, weight in load_file(encoder_file).items()}, moved)
-    with pytest.raises(CaptionerError, match="not the .* weights that the model was trained on"):
+    with pytest.raises(CaptionerError, match=r"not the .* weights that the model was trained on"):
         load_model(trained(), moved)

@@ -1,0 +1,91 @@
+"""How time and memory grow with the data, up to the size of COCO."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.scoring import generate
+from benchmarks.timing import Row, captioner
+from captioner.data.digests import digest_files
+from captioner.data.feature_cache import cache_root
+from captioner.models.encoder import Encoder
+from captioner.models.extraction import Extractor
+from captioner.runtime import Runtime
+
+COCO_IMAGES = 118_000
+
+
+def make_coco(root: Path, train: int, val: int) -> list[Path]:
+    """COCO's layout, with five generated captions an image. The pictures are tiny, but all differ."""
+    (root / "annotations").mkdir(parents=True)
+    pictures = []
+    for split, count, first in (("train", train, 0), ("val", val, train)):
+        (root / f"{split}2017").mkdir()
+        document = json.loads(generate(root, count)[1].read_bytes())
+        for image in document["images"]:
+            image["file_name"] = f"{first + image['id']}.bmp"
+            pictures.append(root / f"{split}2017" / image["file_name"])
+            Image.new("RGB", (2, 2), first + image["id"]).save(pictures[-1])
+        (root / f"annotations/captions_{split}2017.json").write_text(json.dumps(document))
+    return pictures
+
+
+def warm_cache(pictures: list[Path]) -> None:
+    """Stand-in features of the real size. They are sparse files of zeros, or COCO's would take 24 GB."""
+    cache = Extractor(Encoder.create("resnet50_clip.openai"), Runtime.choose()).cache
+    assert cache
+    for digest in digest_files(pictures, cache_root()):
+        file = Path(cache.file(str(digest)))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as stream:
+            stream.truncate(2 * cache.values)
+
+
+def first_step(scratch: Path) -> Iterator[Row]:
+    warm_cache(make_coco(scratch / "coco", COCO_IMAGES, 5000))
+    run = scratch / "coco-run"
+    command = [sys.executable, "-m", "captioner", "train", "data=coco", f"data.root={scratch / 'coco'}"]
+    start = time.perf_counter()
+    with subprocess.Popen([*command, f"output_dir={run}"], stderr=subprocess.DEVNULL) as process:
+        while not (run / "checkpoint.pt").exists():  # It is written just before the first step.
+            if process.poll() is not None:
+                raise RuntimeError(f"training failed: {command}")
+            time.sleep(0.05)
+        seconds = time.perf_counter() - start
+        time.sleep(15)
+        process.terminate()
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    yield Row(f"First step on a warm cache of {COCO_IMAGES:,} images", f"{seconds:.1f} s; {peak:.1f} GB 15 s later")
+
+
+def growth(model: Path, scratch: Path) -> Iterator[Row]:
+    def commands(scale: int) -> dict[str, float]:
+        root = scratch / f"growth-{scale}"
+        pictures = make_coco(root, 100 * scale, 100 * scale)
+        warm_cache(pictures)
+        predictions, references = generate(root, 4000 * scale)
+        train = [
+            "data=coco",
+            f"data.root={root}",
+            "trainer.epochs=1",
+            "trainer.val_images=20",
+            f"output_dir={root}/run",
+        ]
+        val = ["--references", str(root / "annotations/captions_val2017.json"), "--images", str(root / "val2017")]
+        return {
+            "`train`, 100": captioner("train", *train).seconds,
+            "`caption`, 32": captioner("caption", "--model", model, *pictures[: 32 * scale]).seconds,
+            "`evaluate`, 100": captioner("evaluate", "--model", model, *val, "--output", root / "out.json").seconds,
+            "`score`, 4,000": captioner("score", predictions, "--references", references).seconds,
+        }
+
+    small, large = commands(1), commands(10)
+    for work, seconds in small.items():
+        ratio = f"{large[work] / seconds:.1f} times the time"
+        yield Row(f"{work} images and ten times as many", f"{seconds:.1f} s and {large[work]:.1f} s", ratio=ratio)

@@ -1,0 +1,11 @@
+# @package _global_
+# The tour in docs/tour.md: a Transformer of about that size.
+defaults:
+  - override /decoder: transformer
+decoder:
+  size: 192
+  feed_forward: 512
+  heads: 6
+trainer:
+  epochs: 8
+  learning_rate: 3.0e-3
