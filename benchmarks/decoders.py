@@ -45,8 +45,9 @@ def workload() -> tuple[Features, torch.Tensor]:
 def ours(name: str, runtime: Runtime) -> tuple[Callable[[], object], Callable[[], object]]:
     """A whole update (forward, backward, clipping, AdamW, averaging), and a search that takes all its steps."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        overrides = [f"decoder={name}", "output_dir=unused", "~resume", *(f"decoder.{size}" for size in SIZES[name])]
+        overrides = [f"decoder={name}", "output_dir=unused", *(f"decoder.{size}" for size in SIZES[name])]
         settings: Any = OmegaConf.to_container(compose("config", overrides))
+    del settings["resume"]
     config = Config.check(settings)
     config.scale_to(500_000)
     vocabulary = Vocabulary(f"word{number}" for number in range(WORDS - len(SPECIAL_TOKENS)))

@@ -3,7 +3,6 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar, overload
 
 import numpy as np
@@ -20,6 +19,7 @@ from captioner.errors import CaptionerError
 from captioner.models.extraction import Extractor
 from captioner.models.model import Model
 from captioner.models.model_file import load_model
+from captioner.paths import expand_home
 from captioner.runtime import Runtime
 
 PathLike = str | os.PathLike[str]
@@ -36,8 +36,8 @@ def load(
     if not models:
         raise CaptionerError("name a model file or a run's folder")
     runtime = Runtime.choose(device, precision)
-    weights = Path(encoder_file).expanduser() if encoder_file else None
-    loaded = [load_model(Path(path).expanduser(), weights) for path in models]
+    weights = expand_home(encoder_file) if encoder_file else None
+    loaded = [load_model(expand_home(path), weights) for path in models]
     by_fingerprint: dict[str, Extractor] = {}  # Models with the same encoder run it once between them.
     extractors = []
     for path, model in zip(models, loaded, strict=True):
@@ -90,7 +90,7 @@ class Captioner:
         """
 
         def prepare(picture: Picture) -> list[Pixels]:
-            source = picture if isinstance(picture, Image.Image) else Path(picture).expanduser()
+            source = picture if isinstance(picture, Image.Image) else expand_home(picture)
             return [extractor.preprocessing.pixels(source) for extractor in self.extractors]
 
         # On a CPU a batch takes seconds, and an interruption loses it, so it is kept small.

@@ -7,11 +7,9 @@ from itertools import count
 from pathlib import Path
 
 from captioner.errors import CaptionerError
+from captioner.paths import expand_home
 
-
-def path(text: str) -> Path:
-    """Shells leave `~` alone inside quotes and after `--option=`."""
-    return Path(text).expanduser()
+path = expand_home
 
 
 def positive_int(text: str) -> int:

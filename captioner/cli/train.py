@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from captioner.errors import CaptionerError
+from captioner.paths import expand_home
 
 if TYPE_CHECKING:
     from captioner.training.config import Config
@@ -70,8 +71,9 @@ def quote_text(argument: str, sweep: bool) -> str:
     already_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     if not TEXT_KEYS.fullmatch(key) or value in ("", "null") or already_quoted:
         return argument
-    several = sweep and key != "output_dir" and not os.path.lexists(Path(value).expanduser())
-    parts = value.split(",") if several else [value]
+    several = sweep and key != "output_dir" and not expand_home(value).exists()
+    # Hydra makes a sweep's folder itself, and would call it "~".
+    parts = [str(expand_home(part)) if part[:1] == "~" else part for part in (value.split(",") if several else [value])]
     return f"{key}={','.join(QuotedString(part, Quote.single).with_quotes() for part in parts)}"
 
 
@@ -95,7 +97,7 @@ def read_job(composed: DictConfig) -> Job:
         settings["output_dir"] = Path(settings["output_dir"], str(hydra_config.sweep.subdir))
     if resume := settings.pop("resume"):
         changes = [key for key in overridden if key != "resume"]
-        return Job(resumed_config(Path(resume).expanduser(), settings, changes), resuming=True)
+        return Job(resumed_config(expand_home(resume), settings, changes), resuming=True)
     config = Config.check(settings)
     if config.init_from:
         adopt_architecture(config, overridden)

@@ -20,13 +20,14 @@ from captioner.data.features import Features, FeatureShape
 from captioner.data.images import ImageError
 from captioner.data.preprocessing import Preprocessing, batched, load_ahead
 from captioner.errors import CaptionerError
+from captioner.paths import expand_home
 
 log = logging.getLogger(__name__)
 VERSION = 1  # Raise it when the picture loader's pixels or the files' layout change.
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("CAPTIONER_CACHE") or platformdirs.user_cache_dir("captioner")).expanduser()
+    return expand_home(os.environ.get("CAPTIONER_CACHE") or platformdirs.user_cache_dir("captioner"))
 
 
 class FeatureCache:

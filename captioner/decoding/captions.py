@@ -20,7 +20,7 @@ from captioner.text.vocabulary import END, MAX_CAPTION_TOKENS, PAD, START
 @dataclass(frozen=True)
 class Caption:
     text: str
-    score: float  # From 0 to 1. With a length penalty of 1, the geometric mean of its tokens' probabilities.
+    score: float  # From 0 to 1: exp(log-probability / length ** length_penalty), by which candidates are ranked.
     words: tuple[str, ...]
     # The rest is filled in only on request, and only for the best caption.
     probabilities: tuple[float, ...] = ()

@@ -12,7 +12,7 @@ MAX_WIDTH = 256
 class Decoding:
     beam: int = 3
     top: int = 1  # How many candidates to give. The beam widens to it.
-    length_penalty: float = 1.0  # Captions are ranked by log-probability / length ** length_penalty.
+    length_penalty: float = 0.3  # Captions are ranked by log-probability / length ** length_penalty.
     min_length: int = 1  # In tokens, the prefix included.
     max_length: int | None = None  # None takes the length of the model's longest training caption.
     no_repeat_ngram: int = 0  # No run of this many tokens occurs twice. 0 allows repeats.

@@ -1,6 +1,7 @@
 """Beam search and sampling, batched over images and beams."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from captioner.decoding.options import Decoding
+from captioner.decoding.packed_weights import PackedWeights
 from captioner.decoding.stepper import Stepper, gather_beams
 from captioner.text.vocabulary import END, PAD, START, UNKNOWN
 
@@ -33,6 +35,7 @@ def search(
         torch.full((stepper.images, width, max_length + 2), PAD, device=device),
         torch.full((stepper.images, width), -torch.inf, device=device),
     )
+    fast_path = PackedWeights() if PackedWeights.suits(device, stepper.images * width) else nullcontext()
     images = torch.arange(stepper.images, device=device)
     # Every image starts as one beam, which the first step widens.
     tokens = unread = torch.tensor([START, *prefix], device=device).expand(stepper.images, 1, -1)
@@ -40,7 +43,8 @@ def search(
     finished = torch.zeros_like(scores, dtype=torch.bool)
 
     for length in range(len(prefix), max_length + 1):
-        log_probabilities = stepper.step(unread)
+        with fast_path:
+            log_probabilities = stepper.step(unread)
         forbid(log_probabilities, tokens, options, must_end=length == max_length)
         if draws is None:
             origins, words, scores = extend_best(log_probabilities, scores, finished, width)

@@ -80,7 +80,8 @@ class Encoder(nn.Module):
         """Make the network fast, at the price of being unable to train it."""
         self.changed = {name: weight.detach().clone() for name, weight in self.changed.items()}
         self.requires_grad_(False)
-        fold_batch_norms(self.network, foldable_pairs(self.network, torch.zeros(1, 3, 64, 64)))
+        size = self.spec.preprocessing.size
+        fold_batch_norms(self.network, foldable_pairs(self.network, torch.zeros(1, 3, size, size)))
         self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def unfreeze(self, stages: int, runtime: Runtime) -> None:
@@ -97,6 +98,10 @@ class Encoder(nn.Module):
         for name, weight in self.network.named_parameters():
             if name.rpartition(".")[0] in names[first + 1 : last + 1]:
                 self.changed[name] = weight.requires_grad_()
+        if not any(weight.requires_grad for weight in self.parameters()):
+            raise CaptionerError(
+                f"encoder.finetune_stages: those stages of {self.spec.name} have no weights; take more"
+            )
 
     def train(self, mode: bool = True) -> "Encoder":
         """BatchNorm keeps its statistics even in fine-tuning, so features never depend on the rest of a batch."""

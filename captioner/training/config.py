@@ -21,11 +21,12 @@ from pydantic import (
 from captioner.data.source import DataSource
 from captioner.decoding.options import MAX_WIDTH
 from captioner.errors import CaptionerError, describe_invalid
+from captioner.paths import expand_home
 
 
 def _absolute(path: Path) -> Path:
     """So that a run can be resumed and evaluated from any folder."""
-    return path.expanduser().absolute()
+    return expand_home(path).absolute()
 
 
 Location = Annotated[Path, AfterValidator(_absolute)]
@@ -104,8 +105,8 @@ class Config(Settings):
             epochs, learning_rate = 4, 1e-4
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
-            epochs = min(max(round(12 * (10_000 / captions) ** 0.3), 8), 30)
-            learning_rate = 3e-4 if self.init_from else 1.2e-3
+            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 8), 30)
+            learning_rate = 5e-4 if self.init_from else 2e-3
         trainer.epochs = trainer.epochs or epochs
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(math.sqrt(captions)), 16), 256)

@@ -34,7 +34,7 @@ def train(config: Config, *, resuming: bool = False) -> list[Row]:
     """Train, and return each epoch's metrics."""
     processes, runtime = join_processes(config.device, config.precision)
     if not processes.is_main:
-        logging.getLogger("captioner").setLevel(logging.CRITICAL)
+        logging.getLogger("captioner").setLevel(logging.ERROR)
     config.output_dir = processes.on_main(lambda: config.output_dir)  # By default it is named by each one's clock.
     folder = RunFolder(config.output_dir)
     with ExitStack() as held:

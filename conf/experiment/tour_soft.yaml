@@ -1,5 +1,5 @@
 # @package _global_
-# The tour in docs/tour.md: Show, Attend and Tell at half its width, on a short schedule.
+# The tour in docs/tour.md: Show, Attend and Tell at half its width.
 defaults:
   - override /decoder: attention_lstm
 decoder:
@@ -7,5 +7,4 @@ decoder:
   embedding_size: 192
   attention_size: 64
 trainer:
-  epochs: 8
   learning_rate: 3.0e-3

@@ -7,5 +7,4 @@ decoder:
   feed_forward: 512
   heads: 6
 trainer:
-  epochs: 8
   learning_rate: 3.0e-3

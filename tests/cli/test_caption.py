@@ -76,3 +76,8 @@ def test_what_cannot_be_done_is_said(caption):
     assert "no pictures in empty" in caption("empty").err
     assert "--overwrite" in caption("photos", "--report=r.html").err
     assert "no such model" in caption("photos", "--model=gone").err
+
+
+def test_a_name_that_starts_with_a_tilde_is_only_a_name(caption):
+    Path("photos/scene_040.png").rename("~draft.png")
+    assert caption("~draft.png").out.startswith("~draft.png\t")

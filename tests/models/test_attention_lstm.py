@@ -64,3 +64,9 @@ def test_the_gradient_estimate_is_unbiased(tiny, monkeypatch, baseline):
     assert torch.autograd.grad(expected_loss, decoder.energy.weight, retain_graph=True)[0].abs().max() > 1e-3
     exact = torch.autograd.grad(expected_loss, weights, retain_graph=True)
     assert_close(torch.autograd.grad(mean_estimate, weights), exact)
+
+
+def test_attention_is_additive_with_tanh(tiny):
+    decoder, keys, hidden = tiny.decoder("attention_lstm"), torch.randn(2, 6, 16), torch.randn(2, 3, 32)
+    energies = torch.tanh(keys[:, None] + (hidden @ decoder.query.weight.T)[:, :, None]) @ decoder.energy.weight[0]
+    assert_close(decoder.attend(keys, hidden), energies.softmax(-1))

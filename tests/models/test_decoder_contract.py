@@ -64,10 +64,10 @@ def test_skipping_padding_changes_nothing(tiny, variant):
 
 
 def test_searching_a_batch_equals_searching_its_images(tiny, variant):
-    decoder, features = tiny.decoder(variant), tiny.features(5)
+    decoder, features = tiny.decoder(variant), tiny.features(9)  # Enough for packed weights; one image is not.
     decoder.embedding.bias.data[END] = 1.5  # So that images finish at different steps, and leave the batch.
     together = beams(decoder, features, 3, 8)
-    for image in range(5):
+    for image in range(9):
         alone = beams(decoder, one(features, image), 3, 8)
         assert list(map(words, alone.tokens[0])) == list(map(words, together.tokens[image]))
         assert_close(alone.log_probability[0], together.log_probability[image])

@@ -15,6 +15,7 @@ from captioner.data.readers.pictures import Pictures
 from captioner.data.readers.text import clean_captions, read_text
 from captioner.data.source import DataSource
 from captioner.errors import CaptionerError
+from captioner.paths import expand_home
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +41,9 @@ class Part(NamedTuple):
 
 def read_source(source: DataSource) -> tuple[str, list[Part], Pictures]:
     """Return the form's name, the captions as read, and the pictures to look among."""
-    root = source.root.expanduser()
-    place = root / (source.annotations or Path()).expanduser()
-    pictures = Pictures(root / (source.images or Path()).expanduser())
+    root = expand_home(source.root)
+    place = root / expand_home(source.annotations or Path())
+    pictures = Pictures(root / expand_home(source.images or Path()))
     advice = "Run 'captioner download coco', or set" if source.name.startswith("coco") else "Set"
     if not root.is_dir():
         hint = " A captions file goes in data.annotations." if root.exists() else ""

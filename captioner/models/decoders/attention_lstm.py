@@ -69,8 +69,7 @@ class AttentionLstmDecoder(Decoder):
         outputs, maps, choices = [], [], []
         for word in words.unbind(2):
             hidden = self.recurrent.top(state)  # (images, width, size)
-            energies = self.energy((keys.unsqueeze(1) + self.query(hidden).unsqueeze(2)).tanh_()).squeeze(-1)
-            weights = energies.softmax(-1)  # (images, width, cells)
+            weights = self.attend(keys, hidden)
             maps.append(weights)
             if self.hard:
                 weights, log_probability = self.hard(weights, draws)
@@ -84,6 +83,14 @@ class AttentionLstmDecoder(Decoder):
         summed = packing.pack(words) + self.output(self.dropout(packing.pack(torch.stack(outputs, 2))))
         hidden = self.to_words(self.dropout(summed.tanh()))
         return Output(hidden, state, torch.stack(maps, 2), torch.stack(choices, 2) if choices else None)
+
+    def attend(self, keys: Tensor, hidden: Tensor) -> Tensor:
+        """softmax(v · tanh(key + query)) over the cells, (images, width, cells).
+
+        tanh(x) = 2 sigmoid(2x) - 1, and the softmax ignores the constant. On a CPU sigmoid is several times quicker.
+        """
+        doubled = torch.add(2 * self.query(hidden).unsqueeze(2), keys.unsqueeze(1), alpha=2)
+        return (2 * self.energy(doubled.sigmoid_()).squeeze(-1)).softmax(-1)
 
     def extra_loss(self, output: Output, is_real: Tensor, log_likelihood: Tensor) -> Tensor:
         assert output.attention is not None

@@ -24,12 +24,13 @@ class LstmDecoder(Decoder):
     ) -> None:
         super().__init__(words, size)
         self.project = nn.Linear(shape.pooled, size)
+        nn.init.kaiming_normal_(self.project.weight)  # As loud as a word: this one input must last the whole caption.
         self.recurrent = Recurrent(cell, size, size, layers, dropout, nonlinearity)
         self.dropout = Dropout(dropout)
 
     def remember(self, features: Features) -> Memory:
         """The state after the image has gone once through the LSTM, from zeros. That step predicts no word."""
-        image = self.dropout(self.project(self.dropout(features.pooled)))[:, None, None]  # (images, 1, 1, size)
+        image = self.project(self.dropout(features.pooled))[:, None, None]  # (images, 1, 1, size)
         zeros = (image.new_zeros(image[:, 0].shape),) * self.recurrent.state_tensors
         return tuple(part[:, 0] for part in self.recurrent(image, zeros)[1])
 
