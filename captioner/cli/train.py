@@ -53,6 +53,8 @@ def main(argv: list[str]) -> int:
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # Hydra then raises, and prints no traceback of its own.
         # Python 3.14's argparse rejects the lazy help text of one of Hydra's flags.
         mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
+        # Lets flags such as --multirun stand between overrides.
+        mock.patch.object(argparse.ArgumentParser, "parse_args", argparse.ArgumentParser.parse_intermixed_args),
     ):
         try:
             hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(collect)()

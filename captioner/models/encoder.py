@@ -100,7 +100,7 @@ class Encoder(nn.Module):
                 self.changed[name] = weight.requires_grad_()
         if not any(weight.requires_grad for weight in self.parameters()):
             raise CaptionerError(
-                f"encoder.finetune_stages: those stages of {self.spec.name} have no weights; take more"
+                f"encoder.finetune_stages: those stages of {self.spec.name} have no weights"
             )
 
     def train(self, mode: bool = True) -> "Encoder":

@@ -55,6 +55,7 @@ class CrossEntropyConfig(Settings):
 class SelfCriticalConfig(Settings):
     name: Literal["self_critical"]
     samples: Annotated[int, Field(ge=2, le=MAX_WIDTH)]
+    temperature: Annotated[float, Field(ge=0.1, le=2)]
 
 
 class TrainerConfig(Settings):
@@ -101,12 +102,13 @@ class Config(Settings):
     def scale_to(self, captions: int) -> None:
         """Fill in the schedule that was left to the size of the data."""
         trainer = self.trainer
+        recurrent = "cell" in self.decoder  # These learn more slowly than a Transformer.
         if self.objective.name == "self_critical":
-            epochs, learning_rate = 4, 1e-4
+            epochs, learning_rate = 4, 3e-4 if recurrent else 1.5e-4
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
             epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 8), 30)
-            learning_rate = 5e-4 if self.init_from else 2e-3
+            learning_rate = 5e-4 if self.init_from else 2e-3 if recurrent else 1.2e-3
         trainer.epochs = trainer.epochs or epochs
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(math.sqrt(captions)), 16), 256)

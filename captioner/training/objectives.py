@@ -91,7 +91,7 @@ class SelfCritical(Objective):
         finetune: bool = False,
     ) -> None:
         super().__init__(model, finetune=finetune)
-        self.options = Decoding(sample=True, top=config.samples)
+        self.options = Decoding(sample=True, top=config.samples, temperature=config.temperature)
         # The end token counts like a word. Without it, stopping at "with a" would earn that n-gram for free.
         self.cider = CiderD.from_tokens([[[*tokens, SPECIAL_TOKENS[END]] for tokens in own] for own in references])
 
@@ -115,7 +115,7 @@ class SelfCritical(Objective):
             self.decoder(inputs, memory, self.decoder.start(memory, width), packing.real).hidden
         )
         forbid_specials(logits)
-        surprise = functional.cross_entropy(logits.float(), packing.pack(targets), reduction="none")
+        surprise = functional.cross_entropy(logits.float() / self.options.temperature, packing.pack(targets), reduction="none")
         loss = (packing.unpack(surprise).sum(2) * advantages).sum()
         return loss, torch.stack([100 * rewards.sum(), rewards.new_full((), rewards.numel())])
 

@@ -61,7 +61,7 @@ def test_any_path_works(command, overrides, scenes, tmp_path, monkeypatch, name)
 
 def test_a_sweep_and_its_comparison(command, overrides):
     arguments = overrides("my sweep", "decoder.cell=rnn,gru", "trainer.epochs=1", decoder="lstm")
-    assert command("train", "--multirun", *arguments).status == 0
+    assert command("train", arguments[0], "--multirun", *arguments[1:]).status == 0
     table = command("compare", "my sweep").out.splitlines()
     for line, run, cell in zip(table[2:4], "01", ("rnn", "gru"), strict=True):
         row = RunFolder(Path("my sweep", run)).read_metrics()[0]

@@ -16,7 +16,7 @@ REFERENCES = [[["a", "man", "with", "a", "hat"]], [["dog", "runs"]], [["cat", "s
 
 def self_critical(tiny, variant="lstm"):
     model = SimpleNamespace(decoder=tiny.decoder(variant), vocabulary=VOCABULARY, max_length=5)
-    return SelfCritical(model, SelfCriticalConfig(name="self_critical", samples=8), REFERENCES).train()
+    return SelfCritical(model, SelfCriticalConfig(name="self_critical", samples=8, temperature=1), REFERENCES).train()
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
