@@ -108,7 +108,9 @@ class Config(Settings):
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
             epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 8), 30)
-            learning_rate = 5e-4 if self.init_from else 2e-3 if recurrent else 1.2e-3
+            learning_rate = 2e-3 if recurrent else 1.2e-3
+            if self.init_from:  # A trained model soon learns a small set by heart.
+                epochs, learning_rate = min(epochs, 6), 5e-4
         trainer.epochs = trainer.epochs or epochs
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(math.sqrt(captions)), 16), 256)
