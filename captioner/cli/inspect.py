@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from captioner.data.survey import Survey
 
 EXAMPLES = 5
+FEW_PICTURES = 1000
 
 
 def main(argv: list[str]) -> int:
@@ -56,6 +57,8 @@ def main(argv: list[str]) -> int:
     print(f"Form: {dataset.form}\nExample: {example.path}: {example.captions[0][:200]}\n")
     _print_splits(found)
     _print_faults(found, args.quick, None if args.all else EXAMPLES)
+    if len(dataset.splits.get("train", ())) < FEW_PICTURES:
+        print("\nWith so few pictures, add init_from=MODEL to start from a model trained on more, such as COCO.")
     print(f"\nTo train:\n  {train_command(source)}")
     return 1 if found.missing or found.broken or found.shared else 0
 

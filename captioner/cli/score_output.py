@@ -31,7 +31,11 @@ def print_table(
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print()
     if any(result.resampled for result in results):
-        print("[ ]: 95% interval" + ("; p: paired test against the first column" if any(p_values) else ""))
+        print(
+            "[ ]: 95% interval"
+            + (", too narrow with under 30 images" if first.images < 30 else "")
+            + ("; p: paired test against the first column" if any(p_values) else "")
+        )
     if len({result.signature for result in results}) == 1:
         print(results[0].signature)
     else:

@@ -99,9 +99,7 @@ class Encoder(nn.Module):
             if name.rpartition(".")[0] in names[first + 1 : last + 1]:
                 self.changed[name] = weight.requires_grad_()
         if not any(weight.requires_grad for weight in self.parameters()):
-            raise CaptionerError(
-                f"encoder.finetune_stages: those stages of {self.spec.name} have no weights"
-            )
+            raise CaptionerError(f"encoder.finetune_stages: those stages of {self.spec.name} have no weights")
 
     def train(self, mode: bool = True) -> "Encoder":
         """BatchNorm keeps its statistics even in fine-tuning, so features never depend on the rest of a batch."""

@@ -115,7 +115,9 @@ class SelfCritical(Objective):
             self.decoder(inputs, memory, self.decoder.start(memory, width), packing.real).hidden
         )
         forbid_specials(logits)
-        surprise = functional.cross_entropy(logits.float() / self.options.temperature, packing.pack(targets), reduction="none")
+        surprise = functional.cross_entropy(
+            logits.float() / self.options.temperature, packing.pack(targets), reduction="none"
+        )
         loss = (packing.unpack(surprise).sum(2) * advantages).sum()
         return loss, torch.stack([100 * rewards.sum(), rewards.new_full((), rewards.numel())])
 

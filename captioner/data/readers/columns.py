@@ -1,6 +1,7 @@
 """Which column or JSON key holds what, and rows to entries."""
 
 import ast
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from captioner.data.names import split_named
 from captioner.data.readers.entries import Entry, NoCaptionsError
 from captioner.data.readers.text import clean_captions
 from captioner.errors import CaptionerError
+
+log = logging.getLogger(__name__)
 
 # The end of a picture's name in running text. Token files number its captions, as in `dog.jpg#0`.
 NAME_END = rf"(?i:\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})(?:#\d+)?|#\d+(?=\t))"
@@ -30,6 +33,7 @@ _CAPTION_HEADERS = (
     r"(text|prompt|description|sentence|reference|raw)s?\d*",
     r"comments?|alt(text)?",
 )
+_ORDINAL = re.compile(r"^(first|second|third|fourth|fifth|\d+(?:st|nd|rd|th))(?=\w)")  # As in "Second caption".
 _SPLIT_HEADERS = (r"split",)
 _CHOOSE = "Say which with --{0}-column, or for training data.{0}_column."
 
@@ -86,9 +90,16 @@ def find_layout(file: Path, header: Sequence[str], sample: Sequence[Sequence[Any
     if not captions:
         raise NoCaptionsError(f"{file}: none of {listing} holds captions. {_CHOOSE.format('caption')}")
     # Numbered columns, such as caption_1 and caption_2, are all captions. Others may be translations or notes.
-    if len({_plain(header[i]).rstrip("0123456789") or i for i in captions}) > 1:
+    if len({_stem(header[i]).rstrip("0123456789") or i for i in captions}) > 1:
         rivals = " or ".join(repr(header[i].strip()) for i in captions[:20])
-        raise CaptionerError(f"{file}: the captions could be in column {rivals}. {_CHOOSE.format('caption')}")
+        raise CaptionerError(
+            f"{file}: the captions could be in column {rivals}. {_CHOOSE.format('caption')} "
+            "To read them all, head them caption_1, caption_2 and so on."
+        )
+    others = [i for i in every if i not in (*images, *captions, *splits) and mostly(_is_prose, i)]
+    if others and not columns.caption:
+        read, unread = (", ".join(repr(header[i].strip()) for i in group[:20]) for group in (captions, others))
+        log.info("%s: reading captions from %s, and not from %s.", file, read, unread)
     return Layout(images[0], captions, next((i for i in splits if i not in captions), None))
 
 
@@ -133,13 +144,19 @@ def _texts(value: Any) -> list[str]:
 
 def _find(header: Sequence[str], wanted: str | None, patterns: Iterable[str]) -> list[int]:
     for pattern in [re.escape(_plain(wanted))] if wanted else patterns:
-        if found := [i for i, name in enumerate(header) if re.fullmatch(pattern, _plain(name))]:
+        if found := [
+            i for i, name in enumerate(header) if re.fullmatch(pattern, _plain(name) if wanted else _stem(name))
+        ]:
             return found
     return []
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", "".join(clean_captions([name])).casefold())
+
+
+def _stem(name: str) -> str:
+    return _ORDINAL.sub("", _plain(name))
 
 
 def _is_prose(value: object) -> bool:

@@ -41,6 +41,7 @@ def read_delimited(file: Path, text: str, columns: Columns) -> Annotations:
         if len(header) == 2 and not columns.caption:
             columns = Columns(columns.image, "2" if is_picture_name(sample[0][0]) else "1", columns.split)
     layout = find_layout(file, header, sample, columns)
+    _refuse_stacked_captions(file, rows[:_SAMPLE_ROWS], layout.captions[0])
     fitted = (
         (number, _fit(file, number, lines[number - 1], cells, separator, header, layout)) for number, cells in rows
     )
@@ -65,6 +66,17 @@ def _find_table(file: Path, lines: list[str], columns: Columns) -> tuple[str, in
         f"{file} has no row with a picture's name and a caption. Give it a header such as 'image,caption', "
         "or name its columns with data.image_column and data.caption_column."
     )
+
+
+def _refuse_stacked_captions(file: Path, rows: list[Row], column: int) -> None:
+    """A stray line break is white space, and so is a paragraph's. One in most cells may be parting captions."""
+    texts = {number: cells[column] for number, cells in rows if column < len(cells)}
+    stacked = [number for number, text in texts.items() if "\n" in text and "\n\n" not in text]
+    if len(stacked) > max(1, len(texts) / 2):
+        raise CaptionerError(
+            f"{file}, line {stacked[0]}: most captions have several lines, which could each be a caption. "
+            "Give each caption its own row or column, or else remove the line breaks."
+        )
 
 
 def _cells(file: Path, lines: list[str], separator: str, index: int) -> list[str]:

@@ -80,6 +80,10 @@ REFUSED = {
     "empty.csv": ("\n", "is empty"),
     "header.csv": ("image,caption\n", "has no captions"),
     "two.csv": ("image,en,de\na.jpg,a dog,ein Hund\n", "'en' or 'de'"),
+    "stacked.csv": (
+        'image,caption\na.jpg,"A dog\nA hound"\nb.jpg,"A cat\nA pet"\n',
+        "line 2: most captions have several",
+    ),
     "open.csv": ('image,caption\na.jpg,"A dog\nb.jpg,A cat"\n', "line 2: an open quote"),
     "spill.csv": ("image,caption,notes\na.jpg,A dog, running\n", "line 2: the caption runs into"),
     "unnamed.csv": ("image,caption,\na.jpg,A dog,running\n", "line 2: the caption runs into"),
@@ -101,6 +105,13 @@ def test_ambiguity_names_the_file_and_the_cause(read, name):
     content, cause = REFUSED[name]
     with pytest.raises(CaptionerError, match=f"{name}.*{cause}"):
         read(name, content)
+
+
+def test_all_caption_columns_are_read_and_other_prose_is_named(read, caplog):
+    caplog.set_level("INFO")
+    content = "Image;Caption;Second caption;Caption 3;Notes\na.jpg;A dog;A hound;A pet;ask the owner\n"
+    assert read("a.csv", content) == {"a.jpg": ("A dog", "A hound", "A pet")}
+    assert "not from 'Notes'" in caplog.text
 
 
 def test_a_column_can_be_named(read):
