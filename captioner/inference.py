@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from captioner.runtime import Runtime
 PathLike = str | os.PathLike[str]
 Picture = PathLike | Image.Image
 AnyPicture = TypeVar("AnyPicture", bound=Picture)
+SINGLE = (str, os.PathLike, Image.Image)
 DEFAULTS = Decoding()
 BEAMS_AT_ONCE = 384
 
@@ -72,7 +73,7 @@ class Captioner:
 
     def caption(self, pictures: Picture | Iterable[Picture], options: Decoding = DEFAULTS) -> str | list[str]:
         """The best caption of a path or Pillow image, or of each of several. A bad picture raises `ImageError`."""
-        if isinstance(pictures, str | os.PathLike | Image.Image):
+        if isinstance(pictures, SINGLE):
             return self.caption([pictures], options)[0]
         texts = []
         for _, result in self.stream(pictures, options):
@@ -82,7 +83,7 @@ class Captioner:
         return texts
 
     def stream(
-        self, pictures: Iterable[AnyPicture], options: Decoding = DEFAULTS, *, explain: bool = False
+        self, pictures: AnyPicture | Iterable[AnyPicture], options: Decoding = DEFAULTS, *, explain: bool = False
     ) -> Iterator[tuple[AnyPicture, list[Caption] | ImageError]]:
         """Each picture with its candidates, best first, or with its error. In order, and in constant memory.
 
@@ -93,9 +94,10 @@ class Captioner:
             source = picture if isinstance(picture, Image.Image) else expand_home(picture)
             return [extractor.preprocessing.pixels(source) for extractor in self.extractors]
 
+        several: Any = [pictures] if isinstance(pictures, SINGLE) else pictures
         # On a CPU a batch takes seconds, and an interruption loses it, so it is kept small.
         size = min(_batch_size(options), 32 if self.runtime.device.type == "cpu" else 128)
-        for batch in batched(load_ahead(prepare, pictures, 2 * size), size):
+        for batch in batched(load_ahead(prepare, several, 2 * size), size):
             good = [pixels for _, pixels in batch if not isinstance(pixels, ImageError)]
             captions = iter(self._caption_pixels(good, options, explain) if good else [])
             for picture, pixels in batch:

@@ -40,5 +40,5 @@ def test_explanations_follow_the_winning_beam(trained, paths, decoder):
         assert best.attention.shape == (len(best.words), 2, 2) and len(best.probabilities) == len(best.words)
         # With every word forced, what is left of the score is the end token's probability.
         forced = captioner.Decoding(prefix=best.text, max_length=len(best.words), length_penalty=0)
-        ((_, (end,)),) = model.stream([path], forced)
+        ((_, (end,)),) = model.stream(str(path), forced)
         assert best.score == pytest.approx(math.prod(best.probabilities) * end.score, rel=1e-3)

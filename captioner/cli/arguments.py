@@ -40,7 +40,13 @@ def add_plot_arguments(parser: argparse.ArgumentParser, name: str) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace that file")
 
 
+def free_name(path: Path, overwrite: bool) -> Path:
+    """The path, or a numbered one if that is taken."""
+    free = next(name for name in numbered_names(path) if overwrite or not name.is_file())
+    check_new_file(free, overwrite)
+    return free
+
+
 def plot_path(args: argparse.Namespace, name: str) -> Path:
-    default = next(path for path in numbered_names(Path(f"{name}.png")) if args.overwrite or not path.exists())
-    check_new_file(args.output or default, args.overwrite)
-    return args.output or default
+    check_new_file(args.output, args.overwrite)
+    return args.output or free_name(Path(f"{name}.png"), args.overwrite)

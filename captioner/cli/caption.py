@@ -32,7 +32,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> int:
     args = parse(argv)
     options = decoding_options(args)
-    arguments.check_new_file(args.report, args.overwrite)
+    # A rerun must go on without --overwrite, which would also discard its captions.
+    report = args.report and arguments.free_name(args.report, args.overwrite)
+    illustrate = bool(args.attention or report)
     form = args.format or FORMAT_OF_SUFFIX.get(args.output.suffix.lower() if args.output else "", "text")
 
     from tqdm import tqdm
@@ -48,6 +50,9 @@ def main(argv: list[str]) -> int:
     done = failed = 0
     with open_writer(form, args.output, args.overwrite, options.top) as writer:
         pending = writer.pending(find)
+        # Figures and the report cover every picture, also those whose captions an earlier run wrote.
+        unwritten = set(pending) if illustrate else None
+        pending = find() if illustrate else pending
         first = next(pending, None)
         if first is None and not writer.skipped:
             raise CaptionerError(f"no pictures in {', '.join(map(str, args.paths))}")
@@ -55,8 +60,8 @@ def main(argv: list[str]) -> int:
             captioner = load_captioner(args)
             if args.attention and not captioner.attends:
                 raise CaptionerError("--attention: this model has none; train decoder=attention_lstm or transformer")
-            illustrations = Illustrations(args.paths, args.attention, args.report, overwrite=args.overwrite)
-            results = captioner.stream(chain([first], pending), options, explain=bool(args.attention or args.report))
+            illustrations = Illustrations(args.paths, args.attention, report, overwrite=args.overwrite)
+            results = captioner.stream(chain([first], pending), options, explain=illustrate)
             # Captions on the terminal are their own progress, and a bar would run through them.
             quiet = True if form != "sidecar" and not args.output and sys.stdout.isatty() else None
             try:
@@ -66,8 +71,9 @@ def main(argv: list[str]) -> int:
                         failed += 1
                         continue
                     illustrations.add(path, result[0])
-                    writer.write(path, result)
-                    done += 1
+                    if unwritten is None or path in unwritten:
+                        writer.write(path, result)
+                        done += 1
             finally:
                 illustrations.finish()
     if failed or writer.skipped or args.output or form == "sidecar":

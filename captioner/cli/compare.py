@@ -2,8 +2,7 @@
 
 import argparse
 import logging
-from collections.abc import Mapping
-from typing import Any
+import math
 
 from captioner.cli import arguments
 from captioner.errors import CaptionerError
@@ -21,6 +20,7 @@ def main(argv: list[str]) -> int:
     args = parser.parse_intermixed_args(argv)
     output = arguments.plot_path(args, "comparison")
 
+    from captioner.cli.score_output import with_interval
     from captioner.reports.plots import plot_curves
     from captioner.training.comparison import find_runs, label_runs
     from captioner.training.run_folder import best_row
@@ -39,7 +39,13 @@ def main(argv: list[str]) -> int:
     for label, history in histories.items():
         best, last = best_row(history), history[-1]
         figures = [f"{best['epoch']} of {last['epoch']}", f"{last['parameters'] / 1e6:.1f} M", minutes(last["seconds"])]
-        table.append([label, *(with_interval(best, name) for name in METRICS), *figures])
+        table.append(
+            [
+                label,
+                *(with_interval(best.get(name, math.nan), best["intervals"].get(name)) for name in METRICS),
+                *figures,
+            ]
+        )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in [table[0], ["-" * width for width in widths], *table[1:]]:
         print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
@@ -49,12 +55,6 @@ def main(argv: list[str]) -> int:
     plot_curves(histories, output)
     log.info("Wrote %s", output)
     return 0
-
-
-def with_interval(row: Mapping[str, Any], name: str) -> str:
-    if name not in row["intervals"]:
-        return f"{row[name]:.1f}" if name in row else "undefined"
-    return "{:.1f} [{:.1f}, {:.1f}]".format(row[name], *row["intervals"][name])
 
 
 def minutes(seconds: float) -> str:

@@ -109,11 +109,16 @@ def default_output(models: Sequence[Path], name: str, content: bytes) -> Path:
 def write_report(
     path: Path, title: str, records: Sequence["Record"], captions: Sequence["Caption"], result: "Result"
 ) -> None:
+    from captioner.cli.score_output import with_interval
     from captioner.reports.entry import Entry
     from captioner.reports.page import Report
 
     shown: list[str] = [name for name in ("CIDEr-D", "BLEU-4", "ROUGE-L", "METEOR") if name in result.scores]
-    report = Report(title, {name: f"{result.scores[name]:.1f}" for name in shown} | {"Signature": result.signature})
+    report = Report(
+        title,
+        {name: with_interval(result.scores[name], result.intervals.get(name)) for name in shown}
+        | {"Signature": result.signature},
+    )
     for index, (record, best) in enumerate(zip(records, captions, strict=True)):
         scores = {name: result.per_image[name][index] for name in shown}
         report.add(

@@ -47,6 +47,7 @@ def main(argv: list[str]) -> int:
         raise CaptionerError(f"--word {word}: the longest validation caption has {lengths[0]} words")
 
     curves = {}
+    print("Steps back", *range(word), sep="\t")
     for path, captioner in captioners.items():
         model, extractor = captioner.models[0], captioner.extractors[0]
         samples = keep_decodable(find_samples(chosen), extractor.prepare)

@@ -33,7 +33,7 @@ def print_table(
     if any(result.resampled for result in results):
         print(
             "[ ]: 95% interval"
-            + (", too narrow with under 30 images" if first.images < 30 else "")
+            + (", too narrow with under 30 images" if min(result.images for result in results) < 30 else "")
             + ("; p: paired test against the first column" if any(p_values) else "")
         )
     if len({result.signature for result in results}) == 1:
@@ -42,11 +42,17 @@ def print_table(
         print(*(f"{name}: {result.signature}" for name, result in zip(names, results, strict=True)), sep="\n")
 
 
+def with_interval(score: float, interval: Sequence[float] | None, digits: int = 1) -> str:
+    if math.isnan(score):
+        return "undefined"
+    return f"{score:.{digits}f}" + (f" [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]" if interval else "")
+
+
 def _cells(result: Result, p_values: Mapping[str, float], available: int) -> list[str]:
     cells, intervals = [], result.intervals
     for name, score in result.scores.items():
-        cell = "undefined" if math.isnan(score) else f"{score:6.2f}"
-        cell += " [{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
+        cell = with_interval(score, intervals.get(name), digits=2)
+        cell = " " * (6 - len(cell.split()[0])) + cell
         cells.append(cell + (f" p={p_values[name]:.3f}" if name in p_values else ""))
     images = f"{result.images:6}" + (f" of {available}" if available != result.images else "")
     return [*cells, images, f"{result.mean_length:6.2f}", f"{result.vocabulary:6}", f"{result.distinct:6.1%}"]

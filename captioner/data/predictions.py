@@ -74,7 +74,8 @@ class ReferenceIndex:
             if len(found) > 1:
                 one, other = (self.records[index].path for index in found[:2])
                 raise CaptionerError(
-                    f"{source}: {entry.name} could be {one} or {other}. Name it as the references do, or give those of one split."
+                    f"{source}: {entry.name} could be {one} or {other}. "
+                    "Name it as the references do, or give those of one split."
                 )
             earlier = chosen.setdefault(found[0], entry)
             if len(entry.captions) > 1 or earlier.captions != entry.captions:

@@ -71,13 +71,23 @@ def test_each_photo_gets_its_own_figure(caption, decoder):
 
 def test_what_cannot_be_done_is_said(caption):
     Path("empty").mkdir()
-    Path("r.html").write_text("mine")
     assert "this model has none" in caption("photos", "--attention=out", decoder="lstm").err
     assert "no pictures in empty" in caption("empty").err
-    assert "--overwrite" in caption("photos", "--report=r.html").err
     assert "no such model" in caption("photos", "--model=gone").err
 
 
 def test_a_name_that_starts_with_a_tilde_is_only_a_name(caption):
     Path("photos/scene_040.png").rename("~draft.png")
     assert caption("~draft.png").out.startswith("~draft.png\t")
+
+
+def test_a_rerun_keeps_edits_and_the_old_report_and_still_draws_every_picture(caption):
+    caption("photos/scene_040.png", "--format=sidecar", "--report=r.html")
+    Path("photos/scene_040.txt").write_text("my own words")
+    first_report = Path("r.html").read_bytes()
+    result = caption(
+        "photos/scene_040.png", "photos/scene_041.png", "--format=sidecar", "--report=r.html", "--attention=out"
+    )
+    assert "Captioned 1. Skipped 1" in result.err and Path("photos/scene_040.txt").read_text() == "my own words"
+    assert Path("r.html").read_bytes() == first_report and b"scene_040" in Path("r_2.html").read_bytes()
+    assert len(list(Path("out").iterdir())) == 2

@@ -45,6 +45,6 @@ def test_an_ensemble_with_a_report(command, trained):
 
 def test_gradients_gives_a_curve_for_each_model(command, trained):
     result = command("gradients", "--model", trained("lstm"), trained("attention_lstm"), trained(), "--word=6")
-    curves = [[float(cell) for cell in line.split("\t")[1:]] for line in result.out.splitlines()]
+    curves = [[float(cell) for cell in line.split("\t")[1:]] for line in result.out.splitlines()[1:]]
     assert [(len(curve), curve[0]) for curve in curves] == [(6, 1)] * 3
     assert 0 < curves[0][-1] < 1 and Path("gradients.png").exists()

@@ -140,6 +140,7 @@ def test_a_file_over_the_limit_is_refused(read, monkeypatch):
 @given(st.lists(st.text('ab ,;|\t"\n#狗', max_size=12), min_size=1, max_size=4), st.sampled_from(",;|\t"))
 def test_whatever_csv_writes_is_read_back(tmp_path_factory, captions, separator):
     rows = {f"{i}.jpg": caption + "x" for i, caption in enumerate(captions)}
+    rows |= {f"plain{i}.jpg": "x" for i in range(len(captions))}  # Line breaks in most cells would be ambiguous.
     file = tmp_path_factory.getbasetemp() / "written.csv"
     file.write_bytes(table([("image", "caption"), *rows.items()], delimiter=separator).encode())
     assert {r.id: r.captions for r in read_references(file)} == {n: (" ".join(c.split()),) for n, c in rows.items()}
