@@ -22,15 +22,19 @@ def main(argv: list[str]) -> int:
     add(
         "--word", type=arguments.positive_int, metavar="N", help="the word whose loss is followed (default: a late one)"
     )
+    add("--untrained", action="store_true", help="measure each architecture with fresh weights, as training finds it")
     add("--data-root", type=arguments.path, metavar="DIR", help="the first model's data, if it has moved")
     add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
     arguments.add_plot_arguments(parser, "gradients")
     args = parser.parse_args(argv)
     output = arguments.plot_path(args, "gradients")
 
+    import torch
+
     from captioner.data.samples import find_samples, keep_decodable
     from captioner.evaluation import own_split
     from captioner.inference import load
+    from captioner.models.decoders import build_decoder
     from captioner.models.gradient_flow import decay_curve, gradient_norms
     from captioner.reports.plots import plot_gradients
     from captioner.text.tokenizer import tokenize
@@ -52,9 +56,13 @@ def main(argv: list[str]) -> int:
         model, extractor = captioner.models[0], captioner.extractors[0]
         samples = keep_decodable(find_samples(chosen), extractor.prepare)
         captions = [model.vocabulary.encode(longest[sample.record][:word]) for sample in samples]
-        kind = dict.fromkeys(model.architecture[key] for key in ("name", "cell") if key in model.architecture)
+        if args.untrained:
+            torch.manual_seed(0)
+            model.decoder = build_decoder(model.architecture, len(model.vocabulary), model.encoder.spec.shape).eval()
+        cell = model.architecture.get("cell")
+        kind = model.architecture["name"] + (f" cell={cell}" if cell else "") + ", untrained" * args.untrained
         curve = decay_curve(gradient_norms(model, extractor.features(samples), captions))
-        curves[label := f"{path}: {' '.join(kind)}"] = curve
+        curves[label := f"{path}: {kind}"] = curve
         print(label, *(f"{norm:.2g}" for norm in curve), sep="\t")
     plot_gradients(curves, output)
     log.info("Wrote %s: the loss of word %d, median of %d captions.", output, word, len(chosen))

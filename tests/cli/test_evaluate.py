@@ -48,3 +48,5 @@ def test_gradients_gives_a_curve_for_each_model(command, trained):
     curves = [[float(cell) for cell in line.split("\t")[1:]] for line in result.out.splitlines()[1:]]
     assert [(len(curve), curve[0]) for curve in curves] == [(6, 1)] * 3
     assert 0 < curves[0][-1] < 1 and Path("gradients.png").exists()
+    fresh = command("gradients", "--model", trained("lstm"), "--word=6", "--untrained").out.splitlines()[1]
+    assert [float(cell) for cell in fresh.split("\t")[1:]] != curves[0] and Path("gradients_2.png").exists()
