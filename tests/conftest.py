@@ -8,6 +8,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+# Set before torch is imported, so that this process and those it starts round alike.
+os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1")
+
 ROOT = Path(__file__).parents[1]
 SMALL = {"size": 32, "embedding_size": 24, "attention_size": 16, "feed_forward": 48, "heads": 2}
 VARIANTS = {
@@ -28,8 +31,8 @@ def small_architecture(variant):
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
-    """No test touches the user's cache or the network. One thread is quickest for such small models."""
-    os.environ.update(CAPTIONER_CACHE=str(tmp_path_factory.mktemp("cache")), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+    """No test touches the user's cache."""
+    os.environ["CAPTIONER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import filecmp
 import shutil
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from captioner.models.model_file import load_model, save_model
 
 def test_a_loaded_model_saves_to_the_same_bytes(trained, tmp_path):
     save_model(load_model(trained()), tmp_path / "copy.safetensors")
-    assert (tmp_path / "copy.safetensors").read_bytes() == (trained() / "model.safetensors").read_bytes()
+    assert filecmp.cmp((tmp_path / "copy.safetensors"), (trained() / "model.safetensors"), shallow=False)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import errno
+import filecmp
 import os
 import shutil
 import signal
@@ -19,7 +20,7 @@ POSIX = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
 def assert_same_run(first, second):
     first, second = RunFolder(Path(first)), RunFolder(Path(second))
-    assert first.model.read_bytes() == second.model.read_bytes()
+    assert filecmp.cmp(first.model, second.model, shallow=False)
     assert_close(Checkpoint.load(first.checkpoint).tensors, Checkpoint.load(second.checkpoint).tensors, rtol=0, atol=0)
     assert [row["CIDEr-D"] for row in first.read_metrics()] == [row["CIDEr-D"] for row in second.read_metrics()]
 
@@ -106,9 +107,9 @@ def test_a_loss_that_is_not_finite_is_never_saved(command, overrides, before_ste
 
 
 def test_finished_and_running_folders_are_never_overwritten(command, overrides, trained, tmp_path):
-    before = (trained() / "model.safetensors").read_bytes()
+    before = hash((trained() / "model.safetensors").read_bytes())
     assert "already holds a run" in command("train", *overrides(trained())).err
-    assert (trained() / "model.safetensors").read_bytes() == before
+    assert hash((trained() / "model.safetensors").read_bytes()) == before
     with RunFolder(tmp_path / "busy").claim(resuming=False):
         assert "another run is using" in command("train", *overrides("busy")).err
 

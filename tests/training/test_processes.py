@@ -1,5 +1,6 @@
 """Two processes on loopback, started by torchrun."""
 
+import filecmp
 import os
 import subprocess
 import sys
@@ -45,7 +46,7 @@ def test_two_processes_equal_one_and_resume(command, overrides, tmp_path, monkey
     )
     assert together.returncode == 0, together.stderr
     assert "Encoding 25 pictures" in together.stderr and len(list(tmp_path.glob("cache/features/*/*/*"))) == 49
-    assert (tmp_path / "whole/model.safetensors").read_bytes() == (tmp_path / "broken/model.safetensors").read_bytes()
+    assert filecmp.cmp((tmp_path / "whole/model.safetensors"), (tmp_path / "broken/model.safetensors"), shallow=False)
 
     step, gradients = Optimization.step, []
 
