@@ -4,6 +4,7 @@ A command module has `main(argv) -> int` and imports its heavy libraries after p
 """
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     command = parser.parse_args(argv[:1] or ["--help"]).command
 
+    # Imports and data sets make millions of objects that all stay. By default they are scanned again and again.
+    gc.set_threshold(200_000, 50, 100)
     log = logging.getLogger("captioner")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

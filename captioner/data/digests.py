@@ -1,6 +1,7 @@
 """Knowing a picture by its content, without reading every file again on each run."""
 
 import hashlib
+import os
 import re
 import sqlite3
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ def _stamp(path: Path) -> bytes | None:
         stat = path.stat()
     except OSError:
         return None
-    return hashlib.sha256(ascii((path.absolute(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).digest()
+    return os.fsencode(f"{path.absolute()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}")
 
 
 def _digest(path: Path) -> str:

@@ -40,8 +40,9 @@ def starting_model(config: Config, corpus: Corpus, extractor: Extractor, parent:
         standardizer = Standardizer(shape)
         standardizer.fit(extractor.features(corpus.train[:: -(-len(corpus.train) // STATISTICS_IMAGES)]))
         # Start at the words' frequencies, so that no updates are spent learning that "a" is common.
-        counts = Counter(vocabulary.encode(chain.from_iterable(captions))) + Counter({END: len(captions)})
-        frequencies = torch.tensor([counts[word] + 1 for word in range(len(vocabulary))]).log()
+        counts = Counter(chain.from_iterable(captions))
+        ids, amounts = torch.tensor([END, *vocabulary.encode(counts)]), torch.tensor([len(captions), *counts.values()])
+        frequencies = torch.ones(len(vocabulary), dtype=torch.long).index_add_(0, ids, amounts).log()
         decoder.embedding.bias.copy_(frequencies - frequencies.mean())
 
     trained_on = torch.tensor(sorted(corpus.seen))
