@@ -1,9 +1,7 @@
 """How time and memory grow with the data, up to the size of COCO."""
 
 import json
-import os
-import subprocess
-import sys
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,18 +48,22 @@ def warm_cache(pictures: list[Path]) -> None:
 def first_step(scratch: Path) -> Iterator[Row]:
     warm_cache(make_coco(scratch / "coco", COCO_IMAGES, 5000))
     run = scratch / "coco-run"
-    command = [sys.executable, "-m", "captioner", "train", "data=coco", f"data.root={scratch / 'coco'}"]
-    start = time.perf_counter()
-    with subprocess.Popen([*command, f"output_dir={run}"], stderr=subprocess.DEVNULL) as process:
-        while not (run / "checkpoint.pt").exists():  # It is written just before the first step.
-            if process.poll() is not None:
-                raise RuntimeError(f"training failed: {command}")
-            time.sleep(0.05)
-        seconds = time.perf_counter() - start
-        time.sleep(15)
-        process.terminate()
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    yield Row(f"First step on a warm cache of {COCO_IMAGES:,} images", f"{seconds:.1f} s; {peak:.1f} GB 15 s later")
+    start, first = time.perf_counter(), math.inf
+
+    def has_trained_a_while() -> bool:
+        nonlocal first
+        elapsed = time.perf_counter() - start
+        if (run / "checkpoint.pt").exists():  # It is written just before the first step.
+            first = min(first, elapsed)
+        return elapsed > first + 15
+
+    process = captioner(
+        "train", "data=coco", f"data.root={scratch}/coco", f"output_dir={run}", stop_when=has_trained_a_while
+    )
+    yield Row(
+        f"First step on a warm cache of {COCO_IMAGES:,} images",
+        f"{first:.1f} s; {process.peak_mb / 1000:.1f} GB 15 s later",
+    )
 
 
 def growth(model: Path, scratch: Path) -> Iterator[Row]:
