@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
+from captioner.data.features import Features
 from captioner.data.images import ImageError
 from captioner.data.preprocessing import Pixels, batched, load_ahead
 from captioner.data.samples import Sample
@@ -110,10 +111,7 @@ class Captioner:
         progress = tqdm(samples, "Captioning", unit="picture", leave=False, disable=None)
         for batch in batched(progress, _batch_size(options)):
             features = {extractor: extractor.features(batch) for extractor in self.extractors}
-            with self.runtime.autocast():
-                own = [features[extractor] for extractor in self._extractor_of_model]
-                captions = decode(self.models, own, options, explain=explain)
-            yield from (candidates[0] for candidates in captions)
+            yield from (candidates[0] for candidates in self._decode(features, options, explain))
 
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:
         features = {
@@ -121,6 +119,11 @@ class Captioner:
             for extractor, pixels in zip(self.extractors, zip(*batch, strict=True), strict=True)
         }
         seeds = [zlib.crc32(pixels[0].data) for pixels in batch] if options.sample else None
+        return self._decode(features, options, explain, seeds)
+
+    def _decode(
+        self, features: dict[Extractor, Features], options: Decoding, explain: bool, seeds: list[int] | None = None
+    ) -> list[list[Caption]]:
         with self.runtime.autocast():
             own = [features[extractor] for extractor in self._extractor_of_model]
             return decode(self.models, own, options, explain=explain, seeds=seeds)

@@ -1,6 +1,9 @@
 """Argument types and checks that the commands share."""
 
 import argparse
+import os
+import re
+import shlex
 import tempfile
 from collections.abc import Iterator
 from itertools import count
@@ -16,6 +19,13 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
     return int(text)
+
+
+def shell_quote(text: str) -> str:
+    """For the commands that we print for users to type."""
+    if os.name == "nt":  # cmd knows only double quotes.
+        return text if re.fullmatch(r"[\w.:\\/-]+", text) else f'"{text}"'
+    return shlex.quote(text)
 
 
 def check_new_file(path: Path | None, overwrite: bool) -> None:

@@ -1,10 +1,8 @@
 """`captioner download`: fetch COCO, and say how to train on it."""
 
 import argparse
-import os
-import shlex
 
-from captioner.cli.arguments import path
+from captioner.cli.arguments import path, shell_quote
 
 
 def main(argv: list[str]) -> int:
@@ -23,8 +21,7 @@ def main(argv: list[str]) -> int:
 
     wanted = {"annotations": True, "karpathy": args.karpathy, "val2017": True, "train2017": not args.small}
     download([ARCHIVES[name] for name in wanted if wanted[name]], args.root)
-    override = f"data.root={args.root}"
-    quoted = f'"{override}"' if os.name == "nt" else shlex.quote(override)
+    quoted = shell_quote(f"data.root={args.root}")
     print(f"COCO is in {args.root}. To train on it:")
     print(f"  captioner train data={'coco_karpathy' if args.karpathy else 'coco'} {quoted}")
     return 0

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
-from captioner.cli.arguments import path
+from captioner.cli.arguments import path, shell_quote
 from captioner.data.source import DataSource
 
 if TYPE_CHECKING:
@@ -65,14 +63,8 @@ def main(argv: list[str]) -> int:
 
 def train_command(source: DataSource) -> str:
     changed = [field.name for field in fields(source)[1:] if getattr(source, field.name) != field.default]
-    overrides = (f"data.{key}={_quote(str(getattr(source, key)))}" for key in changed)
+    overrides = (f"data.{key}={shell_quote(str(getattr(source, key)))}" for key in changed)
     return f"captioner train data={source.name} {' '.join(overrides)}"
-
-
-def _quote(text: str) -> str:
-    if os.name == "nt":  # cmd knows only double quotes.
-        return text if re.fullmatch(r"[\w.:\\/-]+", text) else f'"{text}"'
-    return shlex.quote(text)
 
 
 def _as_option(argument: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from captioner.cli.arguments import shell_quote
 from captioner.errors import CaptionerError
 from captioner.paths import expand_home
 
@@ -123,7 +123,7 @@ def run(jobs: Sequence[Job]) -> None:
 
 def print_next_steps(config: "Config", *, sweep: bool) -> None:
     folder = config.output_dir.parent if sweep else config.output_dir
-    typed = shlex.quote(str(folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder))
+    typed = shell_quote(str(folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder))
     if sweep:
         print(f"Next:\n  captioner compare {typed}")
         return

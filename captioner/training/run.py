@@ -45,9 +45,8 @@ def train(config: Config, *, resuming: bool = False) -> list[Row]:
             lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
         )
         trainer = build_trainer(config, checkpoint, runtime, processes)
-        processes.on_main(
-            lambda: folder.write_settings(config)
-        )  # Now with its schedule, and a resumed run's overrides.
+        # Again, now with its schedule and a resumed run's overrides.
+        processes.on_main(lambda: folder.write_settings(config))
         trainer.run()
         return trainer.progress.history
 
