@@ -17,6 +17,7 @@ from captioner.data.preprocessing import Preprocessing
 from captioner.errors import CaptionerError
 from captioner.models.folding import attention_pool, fold_batch_norms, foldable_pairs
 from captioner.models.pretrained import load_pretrained
+from captioner.models.winograd import use_winograd
 from captioner.runtime import Runtime
 
 
@@ -70,7 +71,7 @@ class Encoder(nn.Module):
     def extract(self, pixels: Tensor, runtime: Runtime) -> Features:
         """Features rounded as the cache stores them, so a picture gets one caption with or without the cache."""
         # On a CPU a few pictures at a time is fastest: their activations stay in the processor's cache.
-        step = 8 if runtime.device.type == "cpu" else len(pixels)
+        step = 16 if runtime.device.type == "cpu" else len(pixels)
         with runtime.autocast():
             parts = [self(part.to(runtime.device)) for part in pixels.split(step)]
         limit = torch.finfo(torch.float16).max
@@ -83,6 +84,8 @@ class Encoder(nn.Module):
         size = self.spec.preprocessing.size
         fold_batch_norms(self.network, foldable_pairs(self.network, torch.zeros(1, 3, size, size)))
         self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if runtime == Runtime(torch.device("cpu"), torch.float32):
+            use_winograd(self.network)
 
     def unfreeze(self, stages: int, runtime: Runtime) -> None:
         """Let the last `stages` stages learn. A stage is the layers that work at one resolution."""
