@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from captioner.decoding.captions import Caption
     from captioner.decoding.options import Decoding
     from captioner.errors import CaptionerError
-    from captioner.inference import Captioner, load
+    from captioner.inference.base import Captioner
+    from captioner.inference.loading import load
     from captioner.metrics.scorer import Scorer, score
 
 __version__ = "0.1.0"
@@ -17,12 +18,12 @@ __all__ = ["Caption", "Captioner", "CaptionerError", "Decoding", "ImageError", "
 # Imported on first use: torch takes seconds to load, and scoring and `--help` have no need of it.
 _HOMES = {
     "Caption": "decoding.captions",
-    "Captioner": "inference",
+    "Captioner": "inference.base",
     "CaptionerError": "errors",
     "Decoding": "decoding.options",
     "ImageError": "data.images",
     "Scorer": "metrics.scorer",
-    "load": "inference",
+    "load": "inference.loading",
     "score": "metrics.scorer",
 }
 

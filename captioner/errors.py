@@ -1,5 +1,7 @@
 """The error that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,6 +10,15 @@ if TYPE_CHECKING:
 
 class CaptionerError(Exception):
     """Bad input or a missing prerequisite. The message is one line that names the cause and says what to do."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional extra's packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CaptionerError(f'this needs {error.name}; in captioner\'s folder: pip install -e ".[{extra}]"') from error
 
 
 def describe_invalid(error: "ValidationError", prefix: str = "") -> str:

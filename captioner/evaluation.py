@@ -9,14 +9,14 @@ from captioner.data.datasets import load_dataset
 from captioner.data.records import Record
 from captioner.data.samples import Sample, find_samples, keep_decodable, unseen
 from captioner.errors import CaptionerError
-from captioner.inference import Captioner
+from captioner.inference.base import Captioner
 
 log = logging.getLogger(__name__)
 
 
 def own_split(captioner: Captioner, split: str, root: Path | None = None) -> list[Record]:
     """A split of the data that the first model was trained on. `root` says where that is now."""
-    source = captioner.models[0].data
+    source = captioner.data
     if source is None:
         raise CaptionerError("this model names no data set; give one with --references FILE --images DIR")
     source = replace(source, root=root or source.root)
@@ -31,9 +31,9 @@ def own_split(captioner: Captioner, split: str, root: Path | None = None) -> lis
 def fair_samples(
     captioner: Captioner, records: Sequence[Record], *, keep_seen: bool = False
 ) -> tuple[list[Sample], dict[str, int]]:
-    """The readable pictures that no model was trained on, with their features ready; and the counts of the others."""
+    """The readable pictures that no model was trained on, made ready; and the counts of the others."""
     found = find_samples(records)
-    held_out = unseen(found, {mark for model in captioner.models for mark in model.trained_on.tolist()})
+    held_out = unseen(found, captioner.trained_on())
     seen = len(found) - len(held_out)
     if seen and keep_seen:
         log.warning("The model was trained on %d of these %d pictures, which flatters its scores.", seen, len(found))
@@ -42,8 +42,7 @@ def fair_samples(
     elif seen:
         log.warning("Leaving out %d of %d pictures that the model was trained on (see --keep-seen).", seen, len(found))
 
-    samples = wanted = found if keep_seen else held_out
-    for extractor in captioner.extractors:
-        samples = keep_decodable(samples, extractor.prepare)
+    wanted = found if keep_seen else held_out
+    samples = keep_decodable(wanted, captioner.prepare)
     unreadable = len(records) - len(found) + len(wanted) - len(samples)
     return samples, {"trained_on": seen, "left_out": len(records) - len(samples), "unreadable": unreadable}

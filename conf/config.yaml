@@ -11,7 +11,7 @@ defaults:
 
 output_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
 resume: null # A run's folder: continue it, with its own settings.
-init_from: null # A model: start a new run from its weights.
+init_from: null # A model, or bundled: start a new run from its weights.
 seed: 0
 device: auto # auto, cpu, cuda, cuda:N or mps
 precision: auto # auto, fp32 or bf16
@@ -29,6 +29,7 @@ trainer:
   average: 0.99 # The decay of the moving average of weights that is validated and saved. 0 turns it off.
   patience: null # Stop after this many epochs with no better validation score.
   captions_per_image: 5 # An image with more gives a random choice of them each epoch.
+  min_captions: 1 # Images with fewer are left out of training.
   val_images: 5000
   val_beam: 3
   checkpoint_minutes: 10
@@ -44,13 +45,3 @@ hydra:
   sweep:
     dir: ${output_dir}
     subdir: ${hydra.job.num}
-  help:
-    app_name: captioner train
-    header: |
-      Train a captioning model. With no arguments it learns generated scenes of shapes.
-
-        captioner train data=coco data.root=DIR decoder=attention_lstm trainer.epochs=10 output_dir=RUN
-        captioner train resume=RUN
-        captioner train --multirun decoder=lstm,attention_lstm,transformer output_dir=SWEEP
-    footer: |
-      --cfg job prints the config that a command would use. --hydra-help lists Hydra's other flags.

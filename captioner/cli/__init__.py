@@ -4,7 +4,6 @@ A command module has `main(argv) -> int` and imports its heavy libraries after p
 """
 
 import argparse
-import gc
 import importlib
 import logging
 import os
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 
 from captioner import __version__
 from captioner.errors import CaptionerError
+from captioner.garbage import collect_seldom
 
 COMMANDS = {
     "train": "train a model from Hydra overrides",
@@ -20,6 +20,7 @@ COMMANDS = {
     "evaluate": "caption a data set with a model and score it",
     "score": "score files of captions against references",
     "inspect": "report what a data set holds, before training",
+    "export": "write a model as one ONNX file, which runs without torch",
     "download": "download COCO",
     "compare": "set several runs side by side",
     "gradients": "plot how gradients decay back through time",
@@ -39,8 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     command = parser.parse_args(argv[:1] or ["--help"]).command
 
-    # Imports and data sets make millions of objects that all stay. By default they are scanned again and again.
-    gc.set_threshold(200_000, 50, 100)
+    collect_seldom()
     log = logging.getLogger("captioner")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

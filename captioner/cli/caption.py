@@ -58,6 +58,7 @@ def main(argv: list[str]) -> int:
             raise CaptionerError(f"no pictures in {', '.join(map(str, args.paths))}")
         if first is not None:
             captioner = load_captioner(args)
+            captioner.check(options, explain=illustrate)
             if args.attention and not captioner.attends:
                 raise CaptionerError("--attention: this model has none; train decoder=attention_lstm or transformer")
             illustrations = Illustrations(args.paths, args.attention, report, overwrite=args.overwrite)

@@ -71,6 +71,7 @@ def main(argv: list[str]) -> int:
     from captioner.evaluation import fair_samples, own_split
 
     captioner = load_captioner(args)
+    captioner.check(options, explain=bool(args.report))
     name = args.references.stem if args.references else args.split or "val"
     records = records or own_split(captioner, name, args.data_root)
     samples, coverage = fair_samples(captioner, records, keep_seen=args.keep_seen)
@@ -93,9 +94,8 @@ def main(argv: list[str]) -> int:
     if args.per_image:
         write_per_image(args.per_image, image_rows(result, ids, texts))
     if args.report:
-        write_report(
-            args.report, f"{' + '.join(model.name for model in args.model)} on {name}", scored, captions, result
-        )
+        models = " + ".join(model.name for model in args.model) or "The bundled model"
+        write_report(args.report, f"{models} on {name}", scored, captions, result)
     return 0
 
 

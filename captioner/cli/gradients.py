@@ -5,6 +5,7 @@ import logging
 
 from captioner.cli import arguments
 from captioner.errors import CaptionerError
+from captioner.paths import locate_model
 
 log = logging.getLogger(__name__)
 MAX_CAPTIONS = 128
@@ -18,7 +19,7 @@ def main(argv: list[str]) -> int:
         "All are measured on the same validation captions, from the first model's data.",
     )
     add = parser.add_argument
-    add("--model", required=True, nargs="+", action="extend", type=arguments.path, metavar="M", help="files or runs")
+    add("--model", required=True, nargs="+", action="extend", type=locate_model, metavar="M", help="files or runs")
     add(
         "--word", type=arguments.positive_int, metavar="N", help="the word whose loss is followed (default: a late one)"
     )
@@ -33,15 +34,13 @@ def main(argv: list[str]) -> int:
 
     from captioner.data.samples import find_samples, keep_decodable
     from captioner.evaluation import own_split
-    from captioner.inference import load
+    from captioner.inference.on_torch import TorchCaptioner
     from captioner.models.decoders import build_decoder
     from captioner.models.gradient_flow import decay_curve, gradient_norms
     from captioner.reports.plots import plot_gradients
     from captioner.text.tokenizer import tokenize
 
-    captioners = {
-        path: load(path, device="cpu", precision="fp32", encoder_file=args.encoder_file) for path in args.model
-    }
+    captioners = {path: TorchCaptioner.load([path], "cpu", "fp32", args.encoder_file) for path in args.model}
     records = own_split(captioners[args.model[0]], "val", args.data_root)
     longest = {record: max(map(tokenize, record.captions), key=len) for record in records}
     lengths = sorted(map(len, longest.values()), reverse=True)

@@ -56,7 +56,7 @@ def main(argv: list[str]) -> int:
     _print_splits(found)
     _print_faults(found, args.quick, None if args.all else EXAMPLES)
     if len(dataset.splits.get("train", ())) < FEW_PICTURES:
-        print("\nWith so few pictures, add init_from=MODEL to start from a model trained on more, such as COCO.")
+        print("\nWith so few pictures, add init_from=bundled to start from the model that was trained on COCO.")
     print(f"\nTo train:\n  {train_command(source)}")
     return 1 if found.missing or found.broken or found.shared else 0
 

@@ -8,18 +8,18 @@ from captioner.cli import arguments
 from captioner.decoding.options import Decoding
 
 if TYPE_CHECKING:
-    from captioner.inference import Captioner
+    from captioner.inference.base import Captioner
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
-        required=True,
+        default=[],
         action="append",
         type=arguments.path,
         metavar="M",
-        help="a model file or a run's folder; give it several times for an ensemble",
+        help="a model file, a run's folder or an .onnx file (default: bundled); several make an ensemble",
     )
     add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
     add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
@@ -51,6 +51,6 @@ def decoding_options(args: argparse.Namespace) -> Decoding:
 
 
 def load_captioner(args: argparse.Namespace) -> "Captioner":
-    from captioner.inference import load
+    from captioner.inference.loading import load
 
     return load(*args.model, device=args.device, precision=args.precision, encoder_file=args.encoder_file)

@@ -1,7 +1,6 @@
 """`captioner score`: the official COCO metrics for files of captions."""
 
 import argparse
-import gc
 import logging
 import re
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from captioner.cli import arguments
 from captioner.errors import CaptionerError
+from captioner.garbage import no_garbage_collection
 
 if TYPE_CHECKING:
     from captioner.data.predictions import Predictions
@@ -31,17 +31,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--caption-column", metavar="NAME", help="the references' column of captions, if it is not clear")
     add("--json", action="store_true", help="print a line of JSON for each file")
     add("--per-image", type=arguments.path, metavar="FILE", help="write each image's scores: .csv, .json or .jsonl")
+    add("--overwrite", action="store_true", help="replace that file")
     add("--meteor", action="store_true", help="add METEOR 1.5, which needs Java and the meteor extra")
     return parser.parse_intermixed_args(argv)
 
 
 def main(argv: list[str]) -> int:
-    args = parse(argv)
-    gc.disable()  # It would walk every record again and again, and free none.
-    try:
-        run(args)
-    finally:
-        gc.enable()
+    with no_garbage_collection():
+        run(parse(argv))
     return 0
 
 
@@ -58,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
     output = args.per_image
     if output and output.exists() and any(map(output.samefile, [args.references, *args.predictions])):
         raise CaptionerError(f"--per-image would overwrite {output}, which is an input. Choose another name.")
+    arguments.check_new_file(output, args.overwrite)
     entries = {path: read_predictions(path) for path in args.predictions}
     try:
         records = read_references(args.references, image_column=args.image_column, caption_column=args.caption_column)

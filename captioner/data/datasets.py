@@ -1,11 +1,8 @@
 """From captions files to records, in splits."""
 
-import gc
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +13,7 @@ from captioner.data.readers.pictures import Pictures
 from captioner.data.records import Dataset, ImageId, Record
 from captioner.data.source import DataSource
 from captioner.errors import CaptionerError
+from captioner.garbage import no_garbage_collection
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ def load_dataset(source: DataSource) -> Dataset:
     """Read a data set without opening its pictures, and make the splits that it lacks."""
     if not (source.val_fraction > 0 and 0 <= source.test_fraction < 1 - source.val_fraction):
         raise CaptionerError("data.val_fraction must be above 0, data.test_fraction 0 or more, and their sum below 1.")
-    with _no_garbage_collection():
+    with no_garbage_collection():
         form, parts, finder = read_source(source)
         pictures = _gather(parts, finder)
         pictures = _infer_splits(pictures, parts, finder)
@@ -60,7 +58,7 @@ def read_references(
     root, annotations = (file, None) if is_folder else (file.parent, Path(file.name))
     images = images and images.absolute()
     source = DataSource("custom", root, annotations, images, image_column, caption_column, split_column)
-    with _no_garbage_collection():
+    with no_garbage_collection():
         _, parts, finder = read_source(source)
         pictures = _gather(parts, finder if is_folder or images else None)
         if split is None:
@@ -170,15 +168,3 @@ def _records(pictures: list[_Picture]) -> list[Record]:
         top = os.path.commonpath([record.path.absolute() for record in records])
         records = [replace(record, id=record.path.absolute().relative_to(top).as_posix()) for record in records]
     return sorted(records, key=lambda record: (isinstance(record.id, str), record.id))
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """The collector would walk a million new objects again and again, and free none."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,11 +10,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from captioner.data.images import ImageError
-from captioner.data.names import coco_id
+from captioner.data.names import world_name
 from captioner.data.preprocessing import batched, load_ahead
 from captioner.errors import CaptionerError
-
-FLICKR8K_NAME = re.compile(r"\d{6,}_[0-9a-f]{10}")
 
 
 def digest_files(paths: Sequence[Path], memo_folder: Path) -> list[str | ImageError]:
@@ -44,11 +41,7 @@ def digest_files(paths: Sequence[Path], memo_folder: Path) -> list[str | ImageEr
 
 def identities(path: Path, digest: str) -> list[int]:
     """64-bit marks by which a picture is known again: its content, and its name where that is unique in the world."""
-    names = [digest]
-    if (number := coco_id(path.name)) is not None:
-        names.append(f"coco {number}")  # The same in the 2014 and 2017 releases, and in resized copies.
-    elif FLICKR8K_NAME.fullmatch(path.stem):
-        names.append(f"flickr {path.stem}")
+    names = filter(None, (digest, world_name(path.name)))
     return [int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True) for name in names]
 
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from tqdm import tqdm
 
@@ -20,14 +19,9 @@ from captioner.data.features import Features, FeatureShape
 from captioner.data.images import ImageError
 from captioner.data.preprocessing import Preprocessing, batched, load_ahead
 from captioner.errors import CaptionerError
-from captioner.paths import expand_home
 
 log = logging.getLogger(__name__)
 VERSION = 1  # Raise it when the picture loader's pixels or the files' layout change.
-
-
-def cache_root() -> Path:
-    return expand_home(os.environ.get("CAPTIONER_CACHE") or platformdirs.user_cache_dir("captioner"))
 
 
 class FeatureCache:

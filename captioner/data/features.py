@@ -14,6 +14,11 @@ class Features(NamedTuple):
     def to(self, device: torch.device, *, non_blocking: bool = False) -> "Features":
         return Features(*(part.to(device, non_blocking=non_blocking) for part in self))
 
+    def rounded(self) -> "Features":
+        """As the cache stores them, so that a picture gets one caption with or without the cache."""
+        limit = torch.finfo(torch.float16).max
+        return Features(*(part.float().clamp(-limit, limit).half() for part in self))
+
 
 @dataclass(frozen=True)
 class FeatureShape:

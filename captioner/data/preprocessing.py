@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +13,7 @@ import numpy as np
 from annotated_types import Interval
 from numpy.typing import NDArray
 from PIL import Image
+from tqdm import tqdm
 
 from captioner.data.images import ImageError, load_image
 
@@ -34,6 +35,12 @@ class Preprocessing:
         """The whole picture squashed to a square, (size, size, 3): a crop would hide what captions speak of."""
         size = (self.size, self.size)
         return np.asarray(load_image(picture, size).resize(size, Image.Resampling[self.interpolation.upper()]))
+
+    def find_bad(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
+        """Those of the pictures, given by digest, that cannot be loaded."""
+        loaded = load_ahead(lambda digest: self.pixels(pictures[digest]), pictures)
+        progress = tqdm(loaded, "Checking", len(pictures), unit="picture", leave=False, disable=None)
+        return {digest: result for digest, result in progress if isinstance(result, ImageError)}
 
 
 def load_ahead(

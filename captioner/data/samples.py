@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from captioner.data.digests import digest_files, identities
-from captioner.data.feature_cache import cache_root
 from captioner.data.images import ImageError
 from captioner.data.records import Record
 from captioner.errors import CaptionerError
+from captioner.paths import cache_root
 
 log = logging.getLogger(__name__)
 TOLERATED_SHARE = 0.05

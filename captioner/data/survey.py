@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from captioner.data.images import ImageError, load_image
-from captioner.data.names import coco_id
+from captioner.data.names import world_name
 from captioner.data.preprocessing import load_ahead
 from captioner.data.records import Dataset
 from captioner.text.tokenizer import tokenize
@@ -74,7 +74,7 @@ def _shared(places: list[Place], fingerprints: Mapping[Path, bytes]) -> list[lis
     copies: dict[object, list[Place]] = defaultdict(list)
     for split, path in places:
         copies[fingerprints.get(path, path)].append((split, path))
-        if (number := coco_id(path.name)) is not None:  # The same photo, even if resized.
-            copies[number].append((split, path))
+        if name := world_name(path.name):
+            copies[name].append((split, path))
     groups = dict.fromkeys(tuple(group) for group in copies.values() if len({split for split, _ in group}) > 1)
     return [list(group) for group in groups]

@@ -1,20 +1,14 @@
-"""From features to captions as text, for one model or an ensemble."""
+"""A finished search's tokens, as text. Nothing here imports torch."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
-from torch.nn.utils.rnn import pad_sequence
 
-from captioner.data.features import Features
-from captioner.decoding.options import Decoding
-from captioner.decoding.search import LAST_RESORT, search
-from captioner.decoding.stepper import Stepper
-from captioner.errors import CaptionerError
-from captioner.models.model import Model
-from captioner.text.tokenizer import detokenize, tokenize
-from captioner.text.vocabulary import END, MAX_CAPTION_TOKENS, PAD, START
+from captioner.decoding.options import LAST_RESORT
+from captioner.text.tokenizer import detokenize
+from captioner.text.vocabulary import END, PAD, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -27,69 +21,21 @@ class Caption:
     attention: np.ndarray | None = field(default=None, compare=False, repr=False)  # (words, rows, columns)
 
 
-@torch.no_grad()
-def decode(
-    models: Sequence[Model],
-    features: Sequence[Features],
-    options: Decoding,
-    *,
-    explain: bool = False,
-    seeds: Sequence[int] | None = None,
+def spell(
+    tokens: list[list[list[int]]],
+    log_scores: list[list[float]],
+    vocabulary: Vocabulary,
+    top: int,
+    prefix: Sequence[str] = (),
 ) -> list[list[Caption]]:
-    """Each image's best `options.top` captions. `features` are each model's; `seeds` are each image's, for sampling."""
-    vocabulary = models[0].vocabulary
-    prefix = tokenize(options.prefix) if options.prefix else []
-    natural_length = max(options.min_length, len(prefix) + max(model.max_length for model in models))
-    max_length = options.max_length or min(natural_length, MAX_CAPTION_TOKENS)
-    if len(prefix) > max_length:
-        raise CaptionerError(f"the prefix has {len(prefix)} tokens, more than the max-length of {max_length}")
+    """Each image's first `top` captions. The prefix comes as text, since the vocabulary may lack some of its words."""
 
-    decoders = [model.decoder for model in models]
-    memories = [model.remember(own) for model, own in zip(models, features, strict=True)]
-    stepper = Stepper(decoders, memories)
-    draws = None
-    if options.sample:  # Each image has its own generator, so its caption does not depend on its neighbours.
-        generators = [np.random.default_rng([options.seed, seed]) for seed in seeds or range(stepper.images)]
-        uniform = np.stack([each.random((options.width, max_length + 1), np.float32) for each in generators])
-        draws = torch.from_numpy(uniform).to(stepper.device)
-    tokens, log_probability = search(stepper, options, max_length, vocabulary.encode(prefix), draws)
+    def caption(row: list[int], log_score: float) -> Caption:
+        words = (*prefix, *vocabulary.decode(token for token in row if token not in (END, PAD)))
+        return Caption(detokenize(words), math.exp(log_score), words)
 
-    ranks = log_probability / (tokens != PAD).sum(2).clamp_min(1) ** options.length_penalty
-    usable = log_probability > LAST_RESORT  # A tiny vocabulary may have fewer captions than the beam has places.
     captions = []
-    for rows, scores, allowed in zip(tokens.tolist(), ranks.tolist(), usable.tolist(), strict=True):
-        order = sorted(range(len(rows)), key=scores.__getitem__, reverse=True)
-        own = []
-        for beam in [beam for beam in order if allowed[beam]][: options.top] or order[:1]:
-            # The prefix is kept as text, since the vocabulary may lack some of its words.
-            words = (*prefix, *vocabulary.decode(token for token in rows[beam] if token not in (END, PAD)))
-            own.append(Caption(detokenize(words), float(np.exp(scores[beam])), words))
-        captions.append(own)
-    if explain:
-        explained = _explain([own[0] for own in captions], models, Stepper(decoders, memories))
-        captions = [[best, *own[1:]] for best, own in zip(explained, captions, strict=True)]
+    for rows, scores in zip(tokens, log_scores, strict=True):
+        usable = sum(score > LAST_RESORT for score in scores)  # A tiny vocabulary may not fill the beam.
+        captions.append(list(map(caption, rows[: min(top, max(usable, 1))], scores)))
     return captions
-
-
-def _explain(captions: Sequence[Caption], models: Sequence[Model], stepper: Stepper) -> list[Caption]:
-    """Replay the winning captions for each word's probability and attention, so that search need not carry them."""
-    rows = [torch.tensor([START, *models[0].vocabulary.encode(caption.words), END]) for caption in captions]
-    tokens = pad_sequence(rows, batch_first=True, padding_value=PAD).unsqueeze(1).to(stepper.device)
-    chosen, maps = [], []
-    for time in range(tokens.shape[2] - 1):
-        chosen.append(stepper.step(tokens[:, :, time : time + 1]).gather(2, tokens[:, :, time + 1 : time + 2]))
-        if stepper.attention is not None:
-            maps.append(stepper.attention)
-    probabilities = torch.cat(chosen, 2)[:, 0].exp().tolist()
-    attention = None
-    if maps:
-        shape = next(model.encoder.spec.shape for model in models if model.decoder.attends)
-        attention = torch.cat(maps, 2)[:, 0].unflatten(2, (shape.rows, shape.columns)).float().cpu().numpy()
-    return [
-        replace(
-            caption,
-            probabilities=tuple(probabilities[index][: len(caption.words)]),
-            attention=None if attention is None else attention[index, : len(caption.words)].copy(),
-        )
-        for index, caption in enumerate(captions)
-    ]

@@ -6,6 +6,7 @@ from captioner.errors import CaptionerError
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS
 
 MAX_WIDTH = 256
+LAST_RESORT = -1e4  # The cost of ending too soon, in log-probability: paid only when every word is forbidden.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,3 +47,10 @@ class Decoding:
     @property
     def width(self) -> int:
         return self.top if self.sample else max(self.beam, self.top)
+
+    def length_limit(self, longest_trained: int, prefix: int = 0) -> int:
+        """The most tokens that a caption may have, after a prefix of so many."""
+        limit = self.max_length or min(max(self.min_length, prefix + longest_trained), MAX_CAPTION_TOKENS)
+        if prefix > limit:
+            raise CaptionerError(f"the prefix has {prefix} tokens, more than the max-length of {limit}")
+        return limit

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from captioner.models.decoder import Decoder, Memory
+from captioner.models.decoder import Decoder, Memory, State
 
 
 class Stepper:
     """Several decoders make an ensemble: their probabilities are averaged."""
 
-    def __init__(self, decoders: Sequence[Decoder], memories: Sequence[Memory], width: int = 1) -> None:
+    def __init__(
+        self, decoders: Sequence[Decoder], memories: Sequence[Memory], width: int = 1, states: Sequence[State] = ()
+    ) -> None:
         self.decoders, self.memories = decoders, list(memories)
-        self.states = [decoder.start(memory, width) for decoder, memory in zip(decoders, memories, strict=True)]
-        self.images, self.device = len(memories[0][0]), memories[0][0].device
+        self.states = list(states) or [one.start(memory, width) for one, memory in zip(decoders, memories, strict=True)]
+        self.images, self.device = memories[0][0].shape[0], memories[0][0].device
         self.attention: Tensor | None = None  # Of the last step, from the first decoder that has any.
 
     def step(self, tokens: Tensor) -> Tensor:

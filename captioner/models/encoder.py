@@ -69,20 +69,22 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def extract(self, pixels: Tensor, runtime: Runtime) -> Features:
-        """Features rounded as the cache stores them, so a picture gets one caption with or without the cache."""
         # On a CPU a few pictures at a time is fastest: their activations stay in the processor's cache.
         step = 16 if runtime.device.type == "cpu" else len(pixels)
         with runtime.autocast():
             parts = [self(part.to(runtime.device)) for part in pixels.split(step)]
-        limit = torch.finfo(torch.float16).max
-        return Features(*(torch.cat(part).float().clamp(-limit, limit).half() for part in zip(*parts, strict=True)))
+        return Features(*map(torch.cat, zip(*parts, strict=True))).rounded()
 
-    def freeze(self, runtime: Runtime) -> None:
-        """Make the network fast, at the price of being unable to train it."""
+    def fold(self) -> None:
+        """Merge BatchNorm into the convolutions, at the price of being unable to train the network."""
         self.changed = {name: weight.detach().clone() for name, weight in self.changed.items()}
         self.requires_grad_(False)
         size = self.spec.preprocessing.size
         fold_batch_norms(self.network, foldable_pairs(self.network, torch.zeros(1, 3, size, size)))
+
+    def freeze(self, runtime: Runtime) -> None:
+        """Make the network as fast as it can be on this runtime."""
+        self.fold()
         self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if runtime == Runtime(torch.device("cpu"), torch.float32):
             use_winograd(self.network)

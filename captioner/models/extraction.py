@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
-from captioner.data.feature_cache import FeatureCache, cache_root
+from captioner.data.feature_cache import FeatureCache
 from captioner.data.features import Features
 from captioner.data.images import ImageError
-from captioner.data.preprocessing import load_ahead
 from captioner.data.samples import Sample
 from captioner.models.encoder import Encoder
+from captioner.paths import cache_root
 from captioner.runtime import Runtime
 
 
@@ -32,9 +31,7 @@ class Extractor:
         """Make the pictures, given by digest, ready for `features`. Return the ones that are bad."""
         if self.cache:
             return self.cache.fill(pictures, self.preprocessing, lambda x: self.encoder.extract(x, self.runtime))
-        loaded = load_ahead(lambda digest: self.preprocessing.pixels(pictures[digest]), pictures)
-        progress = tqdm(loaded, "Checking", len(pictures), unit="picture", leave=False, disable=None)
-        return {digest: result for digest, result in progress if isinstance(result, ImageError)}
+        return self.preprocessing.find_bad(pictures)
 
     def features(self, samples: Sequence[Sample]) -> Features:
         if self.cache:

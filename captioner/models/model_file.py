@@ -18,6 +18,7 @@ from captioner.errors import CaptionerError
 from captioner.models.decoders import build_decoder
 from captioner.models.encoder import Encoder, EncoderSpec
 from captioner.models.model import Model, Standardizer
+from captioner.paths import BUNDLED, is_exported
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS, Vocabulary
 
 FORMAT_VERSION = 1
@@ -35,7 +36,17 @@ class Header(BaseModel):
 
 
 def save_model(model: Model, path: Path) -> None:
-    header, tensors = pack(model)
+    _write(*pack(model), path)
+
+
+def bundle(source: Path, path: Path = BUNDLED) -> None:
+    """Copy a model for the package: in half precision, and naming no data on the computer that trained it."""
+    header, tensors = read_model_file(source)
+    halved = {name: value.half() if name.startswith("decoder.") else value for name, value in tensors.items()}
+    _write(header.model_copy(update={"data": None}).model_dump_json(), halved, path)
+
+
+def _write(header: str, tensors: dict[str, Tensor], path: Path) -> None:
     # One key only: safetensors writes several in any order, and equal models should be equal files.
     metadata = {"captioner": f"{_checksum(header, tensors)} {header}"}
     with atomic_write(path) as file:
@@ -52,6 +63,8 @@ def load_model(path: Path, encoder_file: Path | None = None) -> Model:
 
 
 def read_model_file(path: Path) -> tuple[Header, dict[str, Tensor]]:
+    if is_exported(path):
+        raise CaptionerError(f"{path}: an exported file only captions; name the model that it was exported from")
     file = path / MODEL_FILE if path.is_dir() else path
     if not file.is_file():
         raise CaptionerError(f"{file}: no such model; give a model file, or the folder of a run that has had an epoch")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
 CLITIC = "'(?:[smd]|re|ve|ll)"
@@ -35,10 +36,7 @@ _NEEDLESS_SPACE = re.compile(
 
 def tokenize(text: str) -> list[str]:
     """Lower-case Penn Treebank tokens, without punctuation."""
-    tokens: list[str] = []
-    for word in split_words(text):
-        tokens += word_tokens(word)
-    return tokens
+    return [*chain.from_iterable(map(word_tokens, split_words(text)))]
 
 
 def split_words(text: str) -> list[str]:

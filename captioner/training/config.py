@@ -21,7 +21,7 @@ from pydantic import (
 from captioner.data.source import DataSource
 from captioner.decoding.options import MAX_WIDTH
 from captioner.errors import CaptionerError, describe_invalid
-from captioner.paths import expand_home
+from captioner.paths import expand_home, locate_model
 
 
 def _absolute(path: Path) -> Path:
@@ -70,6 +70,7 @@ class TrainerConfig(Settings):
     average: Share
     patience: PositiveInt | None
     captions_per_image: PositiveInt
+    min_captions: PositiveInt = 1
     val_images: PositiveInt
     val_beam: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
     checkpoint_minutes: NonNegativeFloat
@@ -78,7 +79,7 @@ class TrainerConfig(Settings):
 
 class Config(Settings):
     output_dir: Location
-    init_from: Location | None
+    init_from: Annotated[Path, AfterValidator(locate_model), AfterValidator(_absolute)] | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: str
     precision: Literal["auto", "fp32", "bf16"]
@@ -107,7 +108,7 @@ class Config(Settings):
             epochs, learning_rate = 4, 3e-4 if recurrent else 1.5e-4
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
-            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 8), 30)
+            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 5), 30)
             learning_rate = 2e-3 if recurrent else 1.2e-3
             if self.init_from:  # A trained model soon learns a small set by heart.
                 epochs, learning_rate = min(epochs, 6), 5e-4

@@ -44,6 +44,8 @@ def read_splits(config: Config) -> tuple[list[Record], list[Record]]:
         if not dataset.splits.get(split):
             raise CaptionerError(f"{config.data.root}: no {split} pictures; `captioner inspect` shows what is there")
     train, val = dataset.splits["train"], dataset.splits["val"]
+    if not (train := [record for record in train if len(record.captions) >= config.trainer.min_captions]):
+        raise CaptionerError(f"trainer.min_captions: no training picture has {config.trainer.min_captions} captions")
     log.info("%s: %s training and %s validation pictures.", dataset.form, f"{len(train):,}", f"{len(val):,}")
     if len(val) > (limit := config.trainer.val_images):
         log.info("Validating on %s of them (trainer.val_images).", f"{limit:,}")

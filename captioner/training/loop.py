@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from captioner.decoding.options import Decoding
 from captioner.errors import CaptionerError
-from captioner.inference import Captioner
+from captioner.inference.on_torch import TorchCaptioner
 from captioner.metrics.scorer import Scorer
 from captioner.models.extraction import Extractor
 from captioner.models.model_file import pack, save_model
@@ -55,7 +55,7 @@ class Trainer:
         self.total_steps = self.epochs * self.batches.steps_per_epoch
         self.optimization = Optimization(self.model, config, self.total_steps)
         self.network: nn.Module = DistributedDataParallel(objective) if processes.count > 1 else objective
-        self.captioner = Captioner([self.model], [extractor])
+        self.captioner = TorchCaptioner([self.model], [extractor])
         self.scorer = Scorer([sample.record.captions for sample in corpus.val])
         self.fingerprint = corpus.fingerprint()
         self.progress = Progress()

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from captioner.data.features import Features
 from captioner.decoding.options import Decoding
-from captioner.decoding.search import draw_words, forbid_specials, search
+from captioner.decoding.search import draw_words, search
 from captioner.decoding.stepper import Stepper
 from captioner.metrics.cider import CiderD
 from captioner.models.decoder import Memory, Packing
@@ -126,3 +126,9 @@ class SelfCritical(Objective):
         samples = [self.model.vocabulary.decode(t for t in row if t != PAD) for row in tokens.flatten(0, 1).tolist()]
         scores = self.cider.score_tokens(samples, np.repeat(images, tokens.shape[1]).tolist())
         return torch.tensor(scores, dtype=torch.float32, device=tokens.device).view(tokens.shape[:2])
+
+
+def forbid_specials(scores: Tensor) -> None:
+    """Rule out, in place, the tokens that search never gives."""
+    for token in (PAD, START, UNKNOWN):
+        scores[..., token] = -torch.inf

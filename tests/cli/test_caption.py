@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from captioner.data.outputs import read_output
+from captioner.data.outputs.reading import SavedOutput
 from captioner.data.outputs.rows import RowWriter
 
 
@@ -39,7 +39,7 @@ def test_ctrl_c_keeps_what_is_done_and_a_rerun_continues(caption, monkeypatch):
         assert caption("photos", "--output", "out.csv").status == 130
     assert "Captioned 11. Skipped 4" in caption("photos", "--output", "out.csv").err
     caption("photos", "--output", "whole.csv")
-    assert list(read_output(Path("out.csv"))) == list(read_output(Path("whole.csv")))
+    assert list(SavedOutput(Path("out.csv")).rows()) == list(SavedOutput(Path("whole.csv")).rows())
 
 
 def test_candidates_differ_come_best_first_and_keep_the_prefix(caption):

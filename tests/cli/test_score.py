@@ -69,6 +69,14 @@ def test_per_image_never_replaces_an_input(run):
     assert len(json.loads(Path("a.json").read_text())[0]) == 2
 
 
+def test_per_image_replaces_a_file_only_when_told_to(run):
+    Path("notes.csv").write_text("mine")
+    status, _, err = run(write("a.json", CAPTIONS), "--per-image", "notes.csv")
+    assert status == 1 and "--overwrite" in err and Path("notes.csv").read_text() == "mine"
+    assert run("a.json", "--per-image", "notes.csv", "--overwrite")[0] == 0
+    assert CAPTIONS[1] in Path("notes.csv").read_text()
+
+
 def test_meteor_is_checked_before_any_file_is_read(run, monkeypatch):
     monkeypatch.setenv("PATH", "")
     status, _, err = run("absent.json", "--meteor")

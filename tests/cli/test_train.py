@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from captioner.cli.train import CONF
+from captioner.paths import CONF
 from captioner.training.config import Config
 from captioner.training.run_folder import RunFolder
 
@@ -74,8 +74,9 @@ def test_the_wheel_works_from_any_folder(tmp_path):
     subprocess.run(build, cwd=CONF.parent, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
     script = (
-        "import sys; from captioner.cli import main, train; print(train.CONF); main(['train', '--cfg', 'job'])\n"
-        "for name in ('caption', 'evaluate', 'score', 'compare', 'gradients', 'inspect', 'download', 'train'):\n"
+        "import sys; from captioner.cli import COMMANDS, main; from captioner.paths import CONF\n"
+        "print(CONF); main(['train', '--cfg', 'job'])\n"
+        "for name in COMMANDS:\n"
         "    try: main([name, '--help'])\n"
         "    except SystemExit as end: assert not end.code\n"
         "assert 'torch' not in sys.modules"
@@ -83,10 +84,18 @@ def test_the_wheel_works_from_any_folder(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(site)}
     out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True)
     assert out.startswith(str(site)) and "name: transformer" in out
-    assert list(site.glob("captioner/reports/assets/*.js"))
+    assert list(site.glob("captioner/reports/assets/*.js")) and (site / "captioner/bundled.safetensors").is_file()
 
 
 def test_forgetting_to_name_the_data_set_draws_no_shapes_into_it(command):
     Path("mine/annotations").mkdir(parents=True)
     assert "add data=coco" in command("train", "data.root=mine").err
     assert list(Path("mine").rglob("*")) == [Path("mine/annotations")]
+
+
+def test_help_lists_every_key(command):
+    settings = yaml.safe_load(command("train", "decoder=attention_lstm", "--cfg", "job").out)
+    shown = command("train", "decoder=attention_lstm", "--help").out
+    for key, value in settings.items():
+        assert all(f" {name}:" in shown for name in value) if isinstance(value, dict) else f"\n{key}:" in shown
+    assert all(choice.partition("=")[2] in shown for choice in CHOICES)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from captioner.data.images import find_images
-from captioner.data.outputs import open_writer, read_output
+from captioner.data.outputs import open_writer
 from captioner.data.outputs.cells import escape, guard, unescape, unguard
+from captioner.data.outputs.reading import SavedOutput
 from captioner.errors import CaptionerError
 
 ROW_FORMS = ["text", "jsonl", "csv", "coco"]
@@ -89,7 +90,7 @@ def test_rerun_continues_and_keeps_edits_however_the_folder_is_spelt(form, tmp_p
     assert "0.5.jpg" in run(form, tmp_path / "photos")[0]
     monkeypatch.chdir("photos")
     assert run(form, ".", output=Path("../out")) == ([], 3)
-    assert [caption[:2] for _, caption in read_output(tmp_path / OUT)] == ["my", "my", "un"]
+    assert [caption[:2] for _, caption in SavedOutput(tmp_path / OUT).rows()] == ["my", "my", "un"]
 
 
 @pytest.mark.parametrize("form", ROW_FORMS)
@@ -143,21 +144,21 @@ def test_coco_ids():
 def test_csv_saved_by_a_spreadsheet_is_continued_in_its_layout():
     OUT.write_bytes('\ufeffHoliday;;\r\n;;\r\nCaption;Notes;Image\r\n"mon\ncafé";ok;photos/a.jpg\r\n;;\r\n'.encode())
     assert run("csv") == (["b.png"], 1)
-    assert list(read_output(OUT)) == [("photos/a.jpg", "mon café"), ("photos/b.png", 'un café, "b" 猫')]
+    assert list(SavedOutput(OUT).rows()) == [("photos/a.jpg", "mon café"), ("photos/b.png", 'un café, "b" 猫')]
 
 
 def test_text_saved_by_a_spreadsheet_is_continued():
     touch("photos/é.jpg")
     OUT.write_bytes('Holiday\t\r\n"photos/a.jpg"\t"a ""dog"""\r\n photos/e\u0301.jpg \tmine\r\n'.encode())
     assert run("text", model=lambda _: [Scored('"stop"')]) == (["b.png"], 2)
-    assert [caption for _, caption in read_output(OUT)] == ['a "dog"', "mine", '"stop"']
+    assert [caption for _, caption in SavedOutput(OUT).rows()] == ['a "dog"', "mine", '"stop"']
 
 
 def test_csv_cells_cannot_become_formulas():
     touch("=1+1.jpg")
     run("csv", "=1+1.jpg", model=lambda _: [Scored(" @SUM(A1)")])
     assert list(csv.reader(OUT.read_text("utf-8-sig").splitlines()))[1] == ["'=1+1.jpg", "'@SUM(A1)"]
-    assert list(read_output(OUT)) == [("=1+1.jpg", "@SUM(A1)")]
+    assert list(SavedOutput(OUT).rows()) == [("=1+1.jpg", "@SUM(A1)")]
 
 
 @pytest.mark.parametrize("form", ROW_FORMS)
@@ -187,7 +188,7 @@ def test_other_files_are_left_alone_unless_overwritten(form, content):
         writer.pending(list)
     assert OUT.read_bytes() == content
     run(form, overwrite=True)
-    assert [image for image, _ in read_output(OUT)] == ["photos/a.jpg", "photos/b.png"]
+    assert [image for image, _ in SavedOutput(OUT).rows()] == ["photos/a.jpg", "photos/b.png"]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,7 @@ def test_odd_names_keep_their_rows(form):
     names = [f"{stem}.jpg" for stem in stems]
     touch(*names)
     run(form, *names)
-    assert [image for image, _ in read_output(OUT)] == names
+    assert [image for image, _ in SavedOutput(OUT).rows()] == names
     assert len(OUT.read_text("utf-8").splitlines()) == len(names) + {"csv": 1, "coco": 2}.get(form, 0)
     assert run(form, *names) == ([], len(names))
 

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from captioner.errors import CaptionerError
 from captioner.models.encoder import Encoder
 from captioner.models.folding import attention_pool, fold_batch_norms, foldable_pairs
+from captioner.models.winograd import WinogradConv, use_winograd
 from captioner.runtime import Runtime
 
 NAME = "test_resnet.r160_in1k"
@@ -39,6 +40,16 @@ def test_a_convolution_with_another_reader_is_not_folded():
             return (y := self[0](x)) + self[1](y)
 
     assert foldable_pairs(Shortcut(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)).eval(), torch.zeros(1, 3, 4, 4)) == []
+
+
+@pytest.mark.parametrize("sides", [(7, 7), (8, 12), (1, 5)])
+def test_winograds_convolution_equals_torchs(sides):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(128, 130, 3, padding=1), nn.Conv2d(130, 4, 3, 2, 1)).requires_grad_(False)
+    before = network(x := torch.randn(2, 128, *sides))
+    use_winograd(network)
+    assert [type(layer) for layer in network] == [WinogradConv, nn.Conv2d]
+    assert_close(network(x), before, rtol=1e-4, atol=1e-4)
 
 
 def test_the_quick_attention_pool_equals_timms():

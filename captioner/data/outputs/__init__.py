@@ -4,12 +4,11 @@ from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from captioner.data.images import IMAGE_SUFFIXES
-from captioner.data.outputs.reading import read_output
 from captioner.data.outputs.rows import CocoWriter, CsvWriter, JsonlWriter, TextWriter
 from captioner.data.outputs.writer import Candidate, SidecarWriter, Writer
 from captioner.errors import CaptionerError
 
-__all__ = ["FORMATS", "Candidate", "Writer", "open_writer", "read_output"]
+__all__ = ["FORMATS", "Candidate", "Writer", "open_writer"]
 
 FORMATS: dict[str, type[Writer]] = {
     "text": TextWriter,

@@ -21,11 +21,6 @@ _BEFORE_ITEM = re.compile(r"(?:(?<=\[)|\s*,)\s*(?=[^]\s])")
 _NOT_UTF8 = re.compile("[\0\udc80-\udcff][^\udc80-\udcff]")  # At the very end, a bad byte is only a cut letter.
 
 
-def read_output(file: Path) -> Iterator[Row]:
-    """Yield each picture's name or id with its best caption. The form is told from the content."""
-    return SavedOutput(file).rows()
-
-
 class SavedOutput:
     """An output file, and what a writer needs to know to add to it."""
 
@@ -48,6 +43,7 @@ class SavedOutput:
                 self.form = "csv" if self._find_header(text) else "text"
 
     def rows(self) -> Iterator[Row]:
+        """Each picture's name or id, with its best caption."""
         with self._open() as text:
             for image, caption in getattr(self, f"_{self.form}")(text):
                 if caption.strip() or isinstance(image, int) or re.search(r"\.\w+$", image):  # Not a title or a note.

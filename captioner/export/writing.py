@@ -1,0 +1,115 @@
+"""From a model to a checked ONNX file."""
+
+import base64
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from captioner import __version__
+from captioner.atomic import atomic_write
+from captioner.data.images import ImageError, find_images
+from captioner.data.preprocessing import Pixels, Preprocessing, load_ahead
+from captioner.errors import CaptionerError
+from captioner.export.agreement import Agreement, compare, patterns
+from captioner.export.assembly import assemble
+from captioner.export.quantization import quantize
+from captioner.export.tracing import trace
+from captioner.inference.base import Picture
+from captioner.inference.on_onnx import FORMAT_VERSION, METADATA_KEY, Metadata, OnnxCaptioner
+from captioner.inference.on_torch import TorchCaptioner
+from captioner.models.model import Model
+from captioner.models.model_file import load_model
+
+log = logging.getLogger(__name__)
+FEWEST_FOR_INT8, MOST_FOR_INT8 = 24, 72
+MOST_TO_CHECK = 500
+
+
+def export(
+    source: Path, output: Path, encoder_file: Path | None = None, int8: Path | None = None, check: Path | None = None
+) -> Agreement:
+    """Write `output`, but only if it agrees with `source`. `int8` and `check` are folders of pictures."""
+    model = load_model(source, encoder_file)
+    preprocessing = model.encoder.spec.preprocessing
+    to_check: Sequence[Picture] = patterns()
+    calibration: list[Pixels] = []
+    if int8:
+        loaded = _spread_over(int8, preprocessing, FEWEST_FOR_INT8, MOST_FOR_INT8)
+        to_check = list(loaded)[::3]  # Held out, so that the check is fair.
+        calibration = [pixels for index, pixels in enumerate(loaded.values()) if index % 3]
+    if check:
+        to_check = list(_spread_over(check, preprocessing, 1, MOST_TO_CHECK))
+
+    graph = _build(model, calibration)
+    onnx.helper.set_model_props(graph, {METADATA_KEY: _describe(model).model_dump_json()})
+    with atomic_write(output) as file:
+        file.write(graph.SerializeToString())
+        file.flush()
+        log.info("Checking the file against its source.")
+        original = TorchCaptioner.load([source], "cpu", "fp32", encoder_file)
+        agreement = compare(OnnxCaptioner(Path(file.name)), original, to_check)
+        if not agreement.is_enough(int8=bool(int8)):
+            remedy = "calibrate on other pictures, or leave --int8 out" if int8 else "this model cannot be exported"
+            raise CaptionerError(f"nothing was written: the file and its source differ, with {agreement}; {remedy}")
+    return agreement
+
+
+def _build(model: Model, calibration: list[Pixels]) -> onnx.ModelProto:
+    model.encoder.fold()
+    log.info("Tracing the encoder, the decoder and the search.")
+    try:
+        with _quiet():
+            parts = trace(model)
+    except torch.onnx.OnnxExporterError as error:
+        raise CaptionerError(f"torch cannot export {model.encoder.spec.name} with this decoder") from error
+    if calibration:
+        log.info("Finding the layers that can run in int8, on %d pictures.", len(calibration))
+        with _quiet():
+            encode, in_float = quantize(parts.encode, model.encoder, torch.from_numpy(np.stack(calibration)))
+        log.info("The first %d convolutions stay in float.", in_float)
+        parts = parts._replace(encode=encode)
+    return assemble(parts, model.encoder.spec.preprocessing.size)
+
+
+def _describe(model: Model) -> Metadata:
+    return Metadata(
+        format_version=FORMAT_VERSION,
+        written_by=__version__,
+        preprocessing=model.encoder.spec.preprocessing,
+        tokens=tuple(model.vocabulary.decode(range(len(model.vocabulary)))),
+        max_length=model.max_length,
+        data=model.data,
+        trained_on=base64.b64encode(model.trained_on.numpy().astype("<i8").tobytes()).decode(),
+    )
+
+
+def _spread_over(folder: Path, preprocessing: Preprocessing, fewest: int, most: int) -> dict[Path, Pixels]:
+    """Readable pictures from all over the folder, mixed: neighbours by name are often alike."""
+    paths = list(find_images([folder]))
+    chosen = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))[:most]]
+    loaded = {}
+    for path, result in load_ahead(preprocessing.pixels, chosen):
+        if isinstance(result, ImageError):
+            log.warning("Skipping %s", result)
+        else:
+            loaded[path] = result
+    if len(loaded) < fewest:
+        raise CaptionerError(f"{folder} has {len(loaded)} readable pictures; name a folder with at least {fewest}")
+    return loaded
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser warn of their own internals, which a user can do nothing about."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

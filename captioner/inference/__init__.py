@@ -1,0 +1,1 @@
+"""Captioning with a trained model, in torch or from an exported file."""
