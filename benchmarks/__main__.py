@@ -9,22 +9,38 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import decoders, pictures, scale, scoring
+from benchmarks import agreement, decoders, pictures, scale, scoring, start_up
 from benchmarks.timing import Row, captioner
+from captioner.data.datasets import read_references
+from captioner.data.records import Record
+from captioner.paths import BUNDLED
 from captioner.runtime import Runtime
 
-PARTS = ("decoders", "pictures", "start-up", "scoring", "first-step", "growth")
+TIMED = ("decoders", "pictures", "start-up", "scoring", "first-step", "growth")
+ON_REAL_DATA = ("agreement", "export-agreement")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=TIMED + ON_REAL_DATA)
+    add("--device", default="auto", help="for `decoders`, `pictures` and `agreement`")
+    add("--model", type=Path, default=BUNDLED, help="a model over the default encoder (default: bundled)")
+    add("--data", nargs=2, metavar=("DIR", "SPLIT"), help="captioned photos, for the two agreement parts")
+    add("--calibrate", type=Path, metavar="DIR", help="real photos to calibrate int8 on; without them it is left out")
+    add("--exports", type=Path, metavar="DIR", help="keep the exported files here, and use those that are there")
+    add("--score", nargs=2, type=Path, metavar=("RESULTS", "REFERENCES"), help="COCO files to score")
+    add("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    args.only = args.only or (TIMED + ON_REAL_DATA if args.data else TIMED)
+    if not args.data and set(args.only) & set(ON_REAL_DATA):
+        parser.error("the agreement parts need --data")
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--device", default="auto", help="for `decoders` and `pictures`")
-    parser.add_argument("--model", type=Path, help="a model over the default encoder (default: train one on shapes)")
-    parser.add_argument("--score", nargs=2, type=Path, metavar=("RESULTS", "REFERENCES"), help="COCO files to score")
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    logging.disable(logging.INFO)
+    args = parse()
+    logging.disable(logging.WARNING)
     runtimes = list(dict.fromkeys([Runtime.choose(args.device), Runtime.choose(args.device, "fp32")]))
 
     with tempfile.TemporaryDirectory() as folder:
@@ -32,18 +48,30 @@ def main() -> None:
         os.environ["CAPTIONER_CACHE"] = str(scratch / "cache")  # Stand-in features must never reach the real cache.
 
         @cache
-        def model() -> Path:
-            if not args.model:
-                captioner("train", f"data.root={scratch / 'shapes'}", f"output_dir={scratch / 'run'}")
-            return args.model or scratch / "run"
+        def exported() -> dict[str, Path]:
+            options = {"float32": []} | ({"int8": ["--int8", args.calibrate]} if args.calibrate else {})
+            files = {name: (args.exports or scratch) / f"{name}.onnx" for name in options}
+            for name, file in files.items():
+                if not file.exists():
+                    captioner("export", "--model", args.model, "--output", file, *options[name])
+            return {f"exported in {name}": file for name, file in files.items()}
+
+        def time_pictures(runtime: Runtime) -> Iterable[Row]:
+            files = exported() if runtime == Runtime.choose("cpu", "fp32") else {}
+            return pictures.run(args.model, files, runtime, args.repeats, scratch)
+
+        def records() -> list[Record]:
+            return read_references(Path(args.data[0]), None, args.data[1])
 
         parts: dict[str, Callable[[], Iterable[Row]]] = {
             "decoders": lambda: chain(*(decoders.run(runtime, args.repeats) for runtime in runtimes)),
-            "pictures": lambda: chain(*(pictures.run(model(), each, args.repeats, scratch) for each in runtimes)),
-            "start-up": lambda: pictures.start_up(model(), args.repeats),
+            "pictures": lambda: chain(*map(time_pictures, runtimes)),
+            "start-up": lambda: start_up.run(args.model, exported(), args.repeats),
             "scoring": lambda: scoring.run(args.score, args.repeats),
             "first-step": lambda: scale.first_step(scratch),
-            "growth": lambda: scale.growth(model(), scratch),
+            "growth": lambda: scale.growth(args.model, scratch),
+            "agreement": lambda: agreement.in_torch(args.model, args.device, records()),
+            "export-agreement": lambda: agreement.exported(args.model, exported(), records()),
         }
         print("| Work | captioner | Baseline | Ratio |\n|---|---|---|---|")
         for name in args.only:

@@ -8,12 +8,12 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from benchmarks.timing import Row, take_turns
-from captioner.cli.train import CONF
 from captioner.data.features import Features, FeatureShape
-from captioner.decoding.captions import decode
+from captioner.decoding.decode import decode
 from captioner.decoding.options import Decoding
 from captioner.models.decoders import build_decoder
 from captioner.models.model import Model, Standardizer
+from captioner.paths import CONF
 from captioner.runtime import Runtime
 from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
 from captioner.training.batches import Batch

@@ -1,10 +1,10 @@
-"""From JPEG files to features and captions, beside the plain float32 encoder alone; and start-up."""
+"""From JPEG files to features and captions, beside the plain float32 encoder alone."""
 
 import random
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import timm
@@ -12,9 +12,10 @@ import torch
 from PIL import Image
 
 import captioner as api
-from benchmarks.timing import Row, captioner, python, take_turns
+from benchmarks.timing import Row, captioner, take_turns
 from captioner.data.feature_cache import FeatureCache
 from captioner.data.images import find_images
+from captioner.inference.on_torch import TorchCaptioner
 from captioner.runtime import Runtime
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data/photos").glob("*.jpg"))
@@ -33,9 +34,9 @@ def make_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
     return list(find_images([folder]))
 
 
-def run(model: Path, runtime: Runtime, repeats: int, scratch: Path) -> Iterator[Row]:
-    precision = "bf16" if runtime.dtype == torch.bfloat16 else "fp32"
-    loaded = api.load(model, device=str(runtime.device), precision=precision)
+def run(model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: int, scratch: Path) -> Iterator[Row]:
+    device, precision = str(runtime.device), "bf16" if runtime.dtype == torch.bfloat16 else "fp32"
+    loaded = TorchCaptioner.load([model], device, precision, None)
     extractor, spec = loaded.extractors[0], loaded.models[0].encoder.spec
     folder = Path(tempfile.mkdtemp(dir=scratch))
     photos, large = make_photos(folder / "vga", PICTURES, (640, 480)), make_photos(folder / "12mp", 8, (4000, 3000))
@@ -52,40 +53,27 @@ def run(model: Path, runtime: Runtime, repeats: int, scratch: Path) -> Iterator[
         extractor.prepare({f"{number:064}": photo for number, photo in enumerate(photos)})
         shutil.rmtree(extractor.cache.folder)
 
-    command = ["caption", "--model", str(model), f"--device={runtime.device}", f"--precision={precision}"]
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         "plain": plain_encoder,
-        "Filling the feature cache": fill_cache,
-        "Captioning 640x480 JPEGs, Python API": lambda: loaded.caption(photos),
-        "Captioning 12-megapixel JPEGs, Python API": lambda: loaded.caption(large * (PICTURES // len(large))),
-        "folder": lambda: captioner(*command, folder / "vga"),
-        "one": lambda: captioner(*command, photos[0]),
+        f"Filling the feature cache, {runtime.precision}": fill_cache,
+        f"Python API, {runtime.precision}": partial(loaded.caption, photos),
+        f"Python API, 12 megapixels, {runtime.precision}": partial(loaded.caption, large * (PICTURES // len(large))),
     }
+    commands = {runtime.precision: [f"--model={model}", f"--device={device}", f"--precision={precision}"]}
+    for name, file in exported.items():
+        calls[f"Python API, {name}"] = partial(api.load(file).caption, photos)
+        commands[name] = [f"--model={file}"]
+    for name, options in commands.items():
+        calls[f"folder {name}"] = partial(captioner, "caption", *options, folder / "vga")
+        calls[f"one {name}"] = partial(captioner, "caption", *options, photos[0])
+
     loaded.caption(photos[:8])
     plain(batch[:2])
     seconds = take_turns(calls, repeats, warm_up=False)
-    after_start = (seconds.pop("folder") - seconds.pop("one")) * PICTURES / (PICTURES - 1)
+    for name in commands:
+        all_but_one = seconds.pop(f"folder {name}") - seconds.pop(f"one {name}")
+        seconds[f"`caption` after start-up, {name}"] = all_but_one * PICTURES / (PICTURES - 1)
     baseline = seconds.pop("plain")
-    for work, spent in (seconds | {"Captioning 640x480 JPEGs, command, after start-up": after_start}).items():
+    for work, spent in seconds.items():
         ours, theirs = f"{PICTURES / spent:.1f} pictures/s", f"plain float32 encoder: {PICTURES / baseline:.1f}"
-        yield Row(f"{work}, {runtime.precision}", ours, theirs, f"{baseline / spent:.1f}x")
-
-
-def start_up(model: Path, repeats: int) -> Iterator[Row]:
-    def mistake(*arguments: str) -> None:
-        with suppress(RuntimeError):
-            captioner(*arguments)
-
-    calls = {
-        "One photo from a cold process": lambda: captioner("caption", "--model", model, SAMPLES[0]),
-        "`caption --help`": lambda: captioner("caption", "--help"),
-        "`caption` with a usage error": lambda: mistake("caption", "--beam"),
-        "`train --help`": lambda: captioner("train", "--help"),
-        "`train` with a mistyped key": lambda: mistake("train", "trainer.epoch=1"),
-    }
-    imports = {name: lambda name=name: python("-c", f"import {name}") for name in ("timm", "torch")}
-    seconds = take_turns(calls | imports, repeats)
-    for work in calls:
-        library = "timm" if "photo" in work else "torch"
-        ratio = f"{seconds[work] / seconds[library]:.2f} of its time"
-        yield Row(work, f"{seconds[work]:.2f} s", f"import {library}: {seconds[library]:.2f} s", ratio)
+        yield Row(work, ours, theirs, f"{baseline / spent:.1f}x")

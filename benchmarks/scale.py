@@ -11,9 +11,9 @@ from PIL import Image
 from benchmarks.scoring import generate
 from benchmarks.timing import Row, captioner
 from captioner.data.digests import digest_files
-from captioner.data.feature_cache import cache_root
 from captioner.models.encoder import Encoder
 from captioner.models.extraction import Extractor
+from captioner.paths import cache_root
 from captioner.runtime import Runtime
 
 COCO_IMAGES = 118_000

@@ -1,0 +1,32 @@
+"""Whole commands from a cold process, beside the imports that they cannot beat or should avoid."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from benchmarks.pictures import SAMPLES
+from benchmarks.timing import Row, captioner, python, take_turns
+
+
+def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Row]:
+    def mistake(*arguments: str) -> None:
+        with suppress(RuntimeError):
+            captioner(*arguments)
+
+    photos = {
+        f"One photo, {name}": partial(captioner, "caption", "--model", file, SAMPLES[0])
+        for name, file in {"in torch": model, **exported}.items()
+    }
+    usage = {
+        "`caption --help`": partial(captioner, "caption", "--help"),
+        "`caption` with a usage error": partial(mistake, "caption", "--beam"),
+        "`train --help`": partial(captioner, "train", "--help"),
+        "`train` with a mistyped key": partial(mistake, "train", "trainer.epoch=1"),
+    }
+    imports = {name: partial(python, "-c", f"import {name}") for name in ("timm", "torch")}
+    seconds = take_turns({**photos, **usage, **imports}, repeats)
+    for works, library in ((photos, "timm"), (usage, "torch")):
+        for work in works:
+            ratio = f"{seconds[work] / seconds[library]:.2f} of its time"
+            yield Row(work, f"{seconds[work]:.2f} s", f"import {library}: {seconds[library]:.2f} s", ratio)
