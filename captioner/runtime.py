@@ -1,13 +1,12 @@
 """Where the models run, and in what precision."""
 
-import ctypes
 import logging
-import platform
 from dataclasses import dataclass
 
 import torch
 
 from captioner.errors import CaptionerError
+from captioner.memory import reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +50,3 @@ def _has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device) >= (8, 0)
     # oneDNN also claims bfloat16 on any AVX-512 chip, where it only emulates it.
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def reuse_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again at the next layer."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 28)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from captioner import __version__
 from captioner.errors import CaptionerError
-from captioner.garbage import collect_seldom
+from captioner.memory import collect_seldom
 
 COMMANDS = {
     "train": "train a model from Hydra overrides",

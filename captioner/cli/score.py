@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from captioner.cli import arguments
 from captioner.errors import CaptionerError
-from captioner.garbage import no_garbage_collection
+from captioner.memory import no_garbage_collection
 
 if TYPE_CHECKING:
     from captioner.data.predictions import Predictions

@@ -13,7 +13,7 @@ from captioner.data.readers.pictures import Pictures
 from captioner.data.records import Dataset, ImageId, Record
 from captioner.data.source import DataSource
 from captioner.errors import CaptionerError
-from captioner.garbage import no_garbage_collection
+from captioner.memory import no_garbage_collection
 
 log = logging.getLogger(__name__)
 

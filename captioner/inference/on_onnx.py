@@ -17,6 +17,7 @@ from captioner.decoding.captions import Caption, spell
 from captioner.decoding.options import Decoding
 from captioner.errors import CaptionerError, needs_extra
 from captioner.inference.base import Captioner
+from captioner.memory import reuse_freed_memory
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS, SPECIAL_TOKENS, Vocabulary
 
 with needs_extra("onnx"):
@@ -88,6 +89,7 @@ class OnnxCaptioner(Captioner):
 
 
 def open_session(model: str | bytes) -> Any:
+    reuse_freed_memory()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised too, and need not be printed twice.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Pictures are decoded on these cores.
