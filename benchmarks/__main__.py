@@ -49,7 +49,9 @@ def main() -> None:
 
         @cache
         def exported() -> dict[str, Path]:
-            options = {"float32": []} | ({"int8": ["--int8", args.calibrate]} if args.calibrate else {})
+            options: dict[str, list[str]] = {"float32": []}
+            if args.calibrate:
+                options["int8"] = [f"--int8={args.calibrate}"]
             files = {name: (args.exports or scratch) / f"{name}.onnx" for name in options}
             for name, file in files.items():
                 if not file.exists():

@@ -1,6 +1,6 @@
 """Whole commands from a cold process, beside the imports that they cannot beat or should avoid."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,11 @@ def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Row
         with suppress(RuntimeError):
             captioner(*arguments)
 
-    photos = {
+    photos: dict[str, Callable[[], object]] = {
         f"One photo, {name}": partial(captioner, "caption", "--model", file, SAMPLES[0])
         for name, file in {"in torch": model, **exported}.items()
     }
-    usage = {
+    usage: dict[str, Callable[[], object]] = {
         "`caption --help`": partial(captioner, "caption", "--help"),
         "`caption` with a usage error": partial(mistake, "caption", "--beam"),
         "`train --help`": partial(captioner, "train", "--help"),

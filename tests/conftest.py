@@ -26,6 +26,8 @@ VARIANTS = {
 
 def small_architecture(variant):
     architecture = yaml.safe_load((ROOT / f"conf/decoder/{variant.partition('-')[0]}.yaml").read_text())
+    if "dropout" in architecture:
+        architecture["dropout"] = 0.25
     return architecture | {key: SMALL[key] for key in SMALL.keys() & architecture.keys()} | VARIANTS[variant]
 
 

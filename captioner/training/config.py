@@ -48,7 +48,7 @@ class EncoderConfig(Settings):
 class CrossEntropyConfig(Settings):
     name: Literal["cross_entropy"]
     label_smoothing: Share
-    word_dropout: Share
+    word_dropout: Share | None
     scheduled_sampling: Annotated[float, Field(ge=0, le=1)]
 
 
@@ -101,17 +101,25 @@ class Config(Settings):
         return config
 
     def scale_to(self, captions: int) -> None:
-        """Fill in the schedule that was left to the size of the data."""
+        """Fill in the settings that were left to the size of the data."""
         trainer = self.trainer
         recurrent = "cell" in self.decoder  # These learn more slowly than a Transformer.
         if self.objective.name == "self_critical":
             epochs, learning_rate = 4, 3e-4 if recurrent else 1.5e-4
+            batch_size = math.sqrt(captions)
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
             epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 5), 30)
+            batch_size = max(min(math.sqrt(captions), 75), captions / 400)
             learning_rate = 2e-3 if recurrent else 1.2e-3
             if self.init_from:  # A trained model soon learns a small set by heart.
                 epochs, learning_rate = min(epochs, 6), 5e-4
         trainer.epochs = trainer.epochs or epochs
         trainer.learning_rate = trainer.learning_rate or learning_rate
-        trainer.batch_size = trainer.batch_size or min(max(round(math.sqrt(captions)), 16), 256)
+        trainer.batch_size = trainer.batch_size or min(max(round(batch_size), 16), 256)
+
+        small = captions < 20_000  # Its many passes need more noise, or they would learn it by heart.
+        if self.decoder.get("dropout", 0) is None:
+            self.decoder["dropout"] = (0.3 if small else 0.2) if recurrent else (0.25 if small else 0.15)
+        if self.objective.name == "cross_entropy" and self.objective.word_dropout is None:
+            self.objective.word_dropout = 0.2 if small else 0.1

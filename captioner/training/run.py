@@ -26,8 +26,10 @@ log = logging.getLogger(__name__)
 
 def check_decoder(config: Config) -> None:
     """Fail on a bad option now, not after the features are made."""
+    scaled = config.model_copy(deep=True)
+    scaled.scale_to(1)
     with torch.device("meta"):
-        build_decoder(config.decoder, 1, FeatureShape(1, 1, 1, 1))
+        build_decoder(scaled.decoder, 1, FeatureShape(1, 1, 1, 1))
 
 
 def train(config: Config, *, resuming: bool = False) -> list[Row]:
@@ -45,7 +47,7 @@ def train(config: Config, *, resuming: bool = False) -> list[Row]:
             lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
         )
         trainer = build_trainer(config, checkpoint, runtime, processes)
-        # Again, now with its schedule and a resumed run's overrides.
+        # Again, now scaled to the data and with a resumed run's overrides.
         processes.on_main(lambda: folder.write_settings(config))
         trainer.run()
         return trainer.progress.history

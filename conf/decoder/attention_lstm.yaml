@@ -8,4 +8,4 @@ cell: lstm # rnn, lstm, peephole, coupled or gru
 nonlinearity: tanh # or relu, for cell=rnn
 attention: soft # or hard
 doubly_stochastic: 1.0 # The weight of soft attention's penalty.
-dropout: 0.3
+dropout: null # null scales with the size of the data.

@@ -4,4 +4,4 @@ size: 512
 layers: 1
 cell: lstm # rnn, lstm, peephole, coupled or gru
 nonlinearity: tanh # or relu, for cell=rnn
-dropout: 0.3
+dropout: null # null scales with the size of the data.

@@ -5,4 +5,4 @@ heads: 8
 layers: 2
 grid_layers: 0 # Self-attention layers over the image grid.
 positions: sinusoidal # or learned
-dropout: 0.25
+dropout: null # null scales with the size of the data.

@@ -5,8 +5,6 @@ defaults:
 output_dir: runs/bundled
 decoder:
   dropout: 0.1
-objective:
-  word_dropout: 0.1
 trainer:
   epochs: 6
   batch_size: 128

@@ -5,4 +5,5 @@ defaults:
 decoder:
   size: 256
 trainer:
+  batch_size: 100
   learning_rate: 3.0e-3

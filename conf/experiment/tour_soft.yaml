@@ -7,4 +7,5 @@ decoder:
   embedding_size: 192
   attention_size: 64
 trainer:
+  batch_size: 100
   learning_rate: 3.0e-3

@@ -7,4 +7,5 @@ decoder:
   feed_forward: 512
   heads: 6
 trainer:
+  batch_size: 100
   learning_rate: 3.0e-3
