@@ -4,9 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/captioner train $(if $(wildcard runs/demo/checkpoint.pt),resume,output_dir)=runs/demo
-	$(BIN)/captioner evaluate --model runs/demo --split test
-	$(BIN)/captioner caption --model runs/demo data/shapes/val2017/scene_49[0-4].png
+	$(BIN)/captioner caption data/photos
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .
