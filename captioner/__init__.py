@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from captioner.inference.loading import load
     from captioner.metrics.scorer import Scorer, score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Caption", "Captioner", "CaptionerError", "Decoding", "ImageError", "Scorer", "load", "score"]
 
 # Imported on first use: torch takes seconds to load, and scoring and `--help` have no need of it.

@@ -18,7 +18,7 @@ def own_split(captioner: Captioner, split: str, root: Path | None = None) -> lis
     """A split of the data that the first model was trained on. `root` says where that is now."""
     source = captioner.data
     if source is None:
-        raise CaptionerError("this model names no data set; give one with --references FILE --images DIR")
+        raise CaptionerError("this model names no data set; give --references FOLDER, or a FILE with --images DIR")
     source = replace(source, root=root or source.root)
     if not source.root.exists():
         raise CaptionerError(f"{source.root}: the model's data is not there; say where it is with --data-root DIR")

@@ -22,6 +22,7 @@ Train a captioning model. With no arguments it learns generated scenes of shapes
   captioner train --multirun decoder=lstm,attention_lstm,transformer output_dir=SWEEP
 
 GROUP=CHOICE picks one of a group's files, and KEY=VALUE sets any key below, as in trainer.epochs=10.
+A choice has its own keys: see them with, for example, data=custom --help.
 --cfg job prints the config that a command would use. --hydra-help lists Hydra's other flags.
 """
 
@@ -59,6 +60,8 @@ def run(jobs: Sequence["Job"]) -> None:
         if os.environ.get("RANK", "0") == "0":
             scores = (f"{name} {best[name]:.1f}" for name in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr-D") if name in best)
             print(f"Best on validation, at epoch {best['epoch']}:", *scores, sep="  ", flush=True)
+            if best["epoch"] == 0:
+                print("No epoch beat the starting model on validation, so the saved weights are still that model's.")
     if os.environ.get("RANK", "0") == "0":
         print_next_steps(jobs[-1].config, sweep=len(jobs) > 1)
 

@@ -25,13 +25,12 @@ class Decoding:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        longest = MAX_CAPTION_TOKENS if self.max_length is None else self.max_length
         ranges = {
             "beam": (1, MAX_WIDTH),
             "top": (1, MAX_WIDTH),
             "length_penalty": (0, 5),
             "max_length": (1, MAX_CAPTION_TOKENS),
-            "min_length": (1, longest),
+            "min_length": (1, MAX_CAPTION_TOKENS),
             "no_repeat_ngram": (0, MAX_CAPTION_TOKENS),
             "temperature": (0.01, 100),
             "top_k": (0, 10**9),
@@ -41,6 +40,8 @@ class Decoding:
         for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise CaptionerError(f"{name.replace('_', '-')} must be from {low} to {high}, not {value}")
+        if self.max_length and self.min_length > self.max_length:
+            raise CaptionerError(f"min-length {self.min_length} is more than max-length {self.max_length}")
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
             raise CaptionerError("temperature, top-k and top-p shape random draws: ask for sample too")
 

@@ -91,6 +91,8 @@ def _describe(model: Model) -> Metadata:
 
 def _spread_over(folder: Path, preprocessing: Preprocessing, fewest: int, most: int) -> dict[Path, Pixels]:
     """Readable pictures from all over the folder, mixed: neighbours by name are often alike."""
+    if not folder.is_dir():
+        raise CaptionerError(f"{folder}: no such folder")
     paths = list(find_images([folder]))
     chosen = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))[:most]]
     loaded = {}

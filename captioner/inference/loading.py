@@ -1,6 +1,5 @@
 """From a model's name to a `Captioner`."""
 
-from captioner.errors import CaptionerError
 from captioner.inference.base import Captioner, PathLike
 from captioner.paths import BUNDLED, expand_home, is_exported, locate_model
 
@@ -18,12 +17,11 @@ def load(
 
     refused = {
         "an ensemble": len(paths) > 1,
-        f"device {device}": device not in ("auto", "cpu"),
-        f"precision {precision}": precision != "auto",
-        "encoder-file": encoder_file is not None,
+        f"--device {device}": device not in ("auto", "cpu"),
+        f"--precision {precision}": precision != "auto",
+        "--encoder-file": encoder_file is not None,
     }
-    if name := next((name for name, asked in refused.items() if asked), None):
-        raise CaptionerError(f"{name}: an exported file runs alone, on the CPU, with the weights that are in it")
-    from captioner.inference.on_onnx import OnnxCaptioner
+    from captioner.inference.on_onnx import OnnxCaptioner, refuse
 
+    refuse(refused)
     return OnnxCaptioner(paths[0])

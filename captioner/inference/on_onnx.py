@@ -59,13 +59,12 @@ class OnnxCaptioner(Captioner):
 
     def check(self, options: Decoding, *, explain: bool = False) -> None:
         refused = {
-            "sample, temperature, top-k or top-p": options.sample,
-            "prefix": options.prefix,
-            "no-repeat-ngram": options.no_repeat_ngram,
-            "attention, report or explain": explain,
+            "--sample, --temperature, --top-k or --top-p": options.sample,
+            "--prefix": options.prefix,
+            "--no-repeat-ngram": options.no_repeat_ngram,
+            "--attention or --report (in Python, explain)": explain,
         }
-        if name := next((name for name, asked in refused.items() if asked), None):
-            raise CaptionerError(f"an exported file cannot serve {name}; use the model that it was exported from")
+        refuse(refused)
 
     def prepare(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
         return self.metadata.preprocessing.find_bad(pictures)
@@ -86,6 +85,12 @@ class OnnxCaptioner(Captioner):
 
     def _caption_samples(self, batch: list[Sample], options: Decoding, explain: bool) -> list[list[Caption]]:
         return list(self._candidates([sample.record.path for sample in batch], options, explain))
+
+
+def refuse(asked_for: Mapping[str, object]) -> None:
+    for name, asked in asked_for.items():
+        if asked:
+            raise CaptionerError(f"an exported file cannot serve {name}; do without, or use the file's source model")
 
 
 def open_session(model: str | bytes) -> Any:

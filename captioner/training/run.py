@@ -81,7 +81,7 @@ def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtim
     if checkpoint:
         trainer.restore(checkpoint)
     log.info(
-        "Training %s over %s on %s in %s: %s words, %.1f M weights, %d epochs of %d steps%s.",
+        "Training %s over %s on %s in %s: %s words, %.1f M weights, epochs: %d of %d steps each%s.",
         config.decoder["name"],
         encoder.spec.name,
         runtime.device,
