@@ -45,6 +45,12 @@ class Runtime:
         return str(self.dtype).removeprefix("torch.")
 
 
+def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether oneDNN's own x86 kernels, with their packed weights, can do this work."""
+    on_x86 = device.type == "cpu" and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return on_x86 and (dtype == torch.float32 or _has_bfloat16(device))
+
+
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)

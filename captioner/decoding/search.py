@@ -52,7 +52,8 @@ def search(
         torch.full((stepper.images, width, max_length + 2), PAD, device=device),
         torch.full((stepper.images, width), -torch.inf, device=device),
     )
-    fast_path = PackedWeights() if PackedWeights.suits(device, stepper.images * width) else nullcontext()
+    packed = PackedWeights()
+    fast_path = packed if packed.suits(device, stepper.images * width) else nullcontext()
     rules = Rules(options.min_length, max_length, options.no_repeat_ngram)
     images = torch.arange(stepper.images, device=device)
     beams = begin(stepper, prefix)

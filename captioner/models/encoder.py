@@ -16,9 +16,10 @@ from captioner.data.features import Features, FeatureShape
 from captioner.data.preprocessing import Preprocessing
 from captioner.errors import CaptionerError
 from captioner.models.folding import attention_pool, fold_batch_norms, foldable_pairs
+from captioner.models.fusion import PICTURES_AT_ONCE, can_fuse, fuse
 from captioner.models.pretrained import load_pretrained
 from captioner.models.winograd import use_winograd
-from captioner.runtime import Runtime
+from captioner.runtime import Runtime, has_onednn
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,7 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def extract(self, pixels: Tensor, runtime: Runtime) -> Features:
-        # On a CPU a few pictures at a time is fastest: their activations stay in the processor's cache.
-        step = 16 if runtime.device.type == "cpu" else len(pixels)
+        step = PICTURES_AT_ONCE if runtime.device.type == "cpu" else len(pixels)
         with runtime.autocast():
             parts = [self(part.to(runtime.device)) for part in pixels.split(step)]
         return Features(*map(torch.cat, zip(*parts, strict=True))).rounded()
@@ -85,9 +85,11 @@ class Encoder(nn.Module):
     def freeze(self, runtime: Runtime) -> None:
         """Make the network as fast as it can be on this runtime."""
         self.fold()
-        self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if runtime == Runtime(torch.device("cpu"), torch.float32):
             use_winograd(self.network)
+        if has_onednn(runtime.device, runtime.dtype) and can_fuse(self.network):
+            self.network.forward_features = fuse(self.network, self.spec.preprocessing.size, runtime.dtype)
+        self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def unfreeze(self, stages: int, runtime: Runtime) -> None:
         """Let the last `stages` stages learn. A stage is the layers that work at one resolution."""

@@ -17,18 +17,20 @@ def word_loss(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor
 class _WordLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-        log_probabilities = logits.log_softmax(1, dtype=torch.float32)
-        log_likelihood = log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1)
-        loss = -(1 - smoothing) * log_likelihood.sum() - smoothing * log_probabilities.mean(1).sum()
-        ctx.log_probabilities, ctx.targets, ctx.smoothing = log_probabilities, targets, smoothing
+        # The probabilities keep the logits' precision: the gradient is made of them, and is rounded to it anyway.
+        probabilities, targets = logits.softmax(1), targets.unsqueeze(1)
+        log_likelihood = probabilities.gather(1, targets).float().clamp_min(1e-37).log().squeeze(1)
+        # Two words' log-probabilities differ as their logits do, which gives the mean over all words.
+        above_mean = logits.gather(1, targets).float().squeeze(1) - logits.sum(1) / logits.shape[1]
+        ctx.probabilities, ctx.targets, ctx.smoothing = probabilities, targets, smoothing
         ctx.mark_non_differentiable(log_likelihood)
-        return loss, log_likelihood
+        return (smoothing * above_mean - log_likelihood).sum(), log_likelihood
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
         """The gradient is the predicted distribution minus the smoothed true one. It is built in place."""
-        gradient = ctx.log_probabilities.exp_()
-        del ctx.log_probabilities
-        torch.addcmul(-scale * ctx.smoothing / gradient.shape[1], gradient, scale, out=gradient)
-        true_share = (-scale * (1 - ctx.smoothing)).expand(len(gradient), 1)
-        return gradient.scatter_add_(1, ctx.targets.unsqueeze(1), true_share), None, None
+        gradient = ctx.probabilities
+        del ctx.probabilities
+        at_target = gradient.gather(1, ctx.targets).float() - (1 - ctx.smoothing)
+        gradient.scatter_(1, ctx.targets, at_target.to(gradient.dtype))
+        return gradient.sub_(ctx.smoothing / gradient.shape[1]).mul_(scale), None, None

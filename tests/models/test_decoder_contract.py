@@ -9,9 +9,10 @@ from torch.testing import assert_close
 
 from captioner.data.features import Features
 from captioner.decoding.options import Decoding
-from captioner.decoding.search import forbid_specials, search
+from captioner.decoding.search import search
 from captioner.decoding.stepper import Stepper
 from captioner.text.vocabulary import END, PAD, START
+from captioner.training.objectives import forbid_specials
 
 
 def force(decoder, features, tokens, real=None):

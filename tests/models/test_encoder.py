@@ -8,8 +8,9 @@ from torch.testing import assert_close
 from captioner.errors import CaptionerError
 from captioner.models.encoder import Encoder
 from captioner.models.folding import attention_pool, fold_batch_norms, foldable_pairs
+from captioner.models.fusion import fuse
 from captioner.models.winograd import WinogradConv, use_winograd
-from captioner.runtime import Runtime
+from captioner.runtime import Runtime, has_onednn
 
 NAME = "test_resnet.r160_in1k"
 CPU = Runtime(torch.device("cpu"))
@@ -32,6 +33,21 @@ def test_folding_keeps_the_features(name):
     fold_batch_norms(network, pairs := foldable_pairs(network, x.clone()))
     assert bool(pairs) == bool(norms)
     assert_close(network.forward_features(x), before, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
+@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18"])
+def test_fusing_keeps_the_features(name, dtype, error):
+    runtime = Runtime(CPU.device, dtype)
+    if not has_onednn(runtime.device, dtype):
+        pytest.skip("this CPU has no such kernels")
+    torch.manual_seed(0)
+    network, x = timm.create_model(name, zero_init_last=False).eval().requires_grad_(False), torch.randn(2, 3, 64, 64)
+    before = network.forward_features(x)
+    fold_batch_norms(network, foldable_pairs(network, x.clone()))
+    fused = fuse(network, 64, dtype)
+    with runtime.autocast():
+        assert (fused(x) - before).norm() < error * before.norm()
 
 
 def test_a_convolution_with_another_reader_is_not_folded():

@@ -30,6 +30,15 @@ def test_word_loss_equals_torchs(smoothing):
     assert_close(torch.autograd.grad(0.3 * loss, logits), torch.autograd.grad(0.3 * expected, logits))
 
 
+def test_word_loss_in_bfloat16_is_close_to_float32s():
+    torch.manual_seed(0)
+    logits, targets = (3 * torch.randn(50, 5000)).bfloat16().requires_grad_(), torch.randint(5000, (50,))
+    loss = word_loss(logits, targets, 0.1)[0]
+    expected = functional.cross_entropy(logits.float(), targets, label_smoothing=0.1, reduction="sum")
+    assert_close(loss, expected, rtol=1e-3, atol=0)
+    assert_close(torch.autograd.grad(loss, logits), torch.autograd.grad(expected, logits), rtol=0.02, atol=1e-6)
+
+
 @pytest.mark.parametrize("decoder", ["lstm", "attention_lstm", "transformer"])
 def test_scheduled_sampling_swaps_in_the_models_own_words(tiny, decoder):
     model = SimpleNamespace(decoder=tiny.decoder(decoder))

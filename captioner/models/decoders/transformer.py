@@ -6,7 +6,6 @@ import torch
 from annotated_types import Interval
 from pydantic import validate_call
 from torch import Tensor, nn
-from torch.nn import functional
 
 from captioner.data.features import Features, FeatureShape
 from captioner.models.decoder import Decoder, Layers, Memory, Output, Packing, Rate, Size, State
@@ -116,17 +115,21 @@ class Layer(nn.Module):
         if past:
             key, value = torch.cat([cache[0], key], 3), torch.cat([cache[1], value], 3)
         visible = torch.ones(time, past + time, dtype=torch.bool, device=query.device).tril(past) if time > 1 else None
-        mixed = functional.scaled_dot_product_attention(
-            query.flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1), visible
-        )
-        return mixed.transpose(1, 2).flatten(2).unflatten(0, query.shape[:2]), (key, value)
+        return attend(query, key, value, visible)[0].transpose(2, 3).flatten(3), (key, value)
 
     def attend_to_image(self, projected: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         key, value = memory
         # All of an image's captions ask together: (images, heads, width * time, head size).
         query = projected.flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        weights = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1)
-        return (weights @ value).transpose(1, 2).reshape(projected.shape), weights
+        mixed, weights = attend(query, key, value)
+        return mixed.transpose(1, 2).reshape(projected.shape), weights
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Scaled dot-product attention and its weights. At a caption's length this beats torch's fused kernel on a CPU."""
+    scores = query * query.shape[-1] ** -0.5 @ key.contiguous().mT
+    weights = (scores if visible is None else scores.masked_fill(~visible, -torch.inf)).softmax(-1)
+    return weights @ value, weights
 
 
 def sinusoids(length: int, size: int) -> Tensor:
