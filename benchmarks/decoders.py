@@ -16,7 +16,7 @@ from captioner.models.model import Model, Standardizer
 from captioner.paths import CONF
 from captioner.runtime import Runtime
 from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
-from captioner.training.batches import Batch
+from captioner.training.batches import Batch, real_positions
 from captioner.training.config import Config, CrossEntropyConfig
 from captioner.training.objectives import CrossEntropy
 from captioner.training.optimization import Optimization
@@ -60,7 +60,7 @@ def ours(name: str, runtime: Runtime) -> tuple[Callable[[], object], Callable[[]
 
     features, targets = workload()
     inputs = torch.nn.functional.pad(targets[..., :-1], (1, 0), value=START)
-    real = (targets != PAD).flatten().nonzero().squeeze(1)
+    real = real_positions(targets)
     batch = Batch(features, inputs, targets, real, [], 1 / len(real))
 
     def update() -> float:

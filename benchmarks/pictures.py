@@ -4,7 +4,9 @@ import random
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import timm
@@ -19,7 +21,7 @@ from captioner.inference.on_torch import TorchCaptioner
 from captioner.runtime import Runtime
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data/photos").glob("*.jpg"))
-PICTURES = 96
+PICTURES = 192
 
 
 def make_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
@@ -34,19 +36,29 @@ def make_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
     return list(find_images([folder]))
 
 
+@cache
+def plain_network(name: str, device: str) -> torch.nn.Module:
+    return timm.create_model(name, pretrained=False).eval().to(device)
+
+
+@torch.inference_mode()
+def encode_plainly(name: str, size: int, device: str) -> None:
+    batch = torch.ones(16, 3, size, size, device=device)
+    for _ in range(PICTURES // len(batch)):
+        plain_network(name, device)(batch).cpu()
+
+
 def run(model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: int, scratch: Path) -> Iterator[Row]:
     device, precision = str(runtime.device), "bf16" if runtime.dtype == torch.bfloat16 else "fp32"
     loaded = TorchCaptioner.load([model], device, precision, None)
     extractor, spec = loaded.extractors[0], loaded.models[0].encoder.spec
     folder = Path(tempfile.mkdtemp(dir=scratch))
     photos, large = make_photos(folder / "vga", PICTURES, (640, 480)), make_photos(folder / "12mp", 8, (4000, 3000))
-    plain = timm.create_model(spec.name, pretrained=False).eval().to(runtime.device)
-    batch = torch.randn(16, 3, spec.preprocessing.size, spec.preprocessing.size, device=runtime.device)
+    # In a process of its own, or it would gain from our way of reusing memory.
+    elsewhere = ProcessPoolExecutor(1, get_context("spawn"))
 
-    @torch.inference_mode()
     def plain_encoder() -> None:
-        for _ in range(PICTURES // len(batch)):
-            plain(batch).cpu()
+        elsewhere.submit(encode_plainly, spec.name, spec.preprocessing.size, device).result()
 
     def fill_cache() -> None:
         extractor.cache = FeatureCache(folder, "timed", spec.shape)
@@ -68,8 +80,9 @@ def run(model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: in
         calls[f"one {name}"] = partial(captioner, "caption", *options, photos[0])
 
     loaded.caption(photos[:8])
-    plain(batch[:2])
+    plain_encoder()
     seconds = take_turns(calls, repeats, warm_up=False)
+    elsewhere.shutdown()
     for name in commands:
         all_but_one = seconds.pop(f"folder {name}") - seconds.pop(f"one {name}")
         seconds[f"`caption` after start-up, {name}"] = all_but_one * PICTURES / (PICTURES - 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from timm.layers import ConvNormAct
 from timm.models import ByobNet, ResNet
 from torch import Tensor, fx, nn
 
@@ -16,7 +17,9 @@ class FusedConv(nn.Module):
         """`example` is what the convolution reads when the picture is plain grey."""
         super().__init__()
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.activation = "relu" if relu else None
+        self.activation, self.dtype = "relu" if relu else None, dtype
+        if conv.in_channels == 3:  # Pixels are cheap to read in float32, and dear to round.
+            dtype = torch.float32
         weight, shape = conv.weight.to(dtype), [PICTURES_AT_ONCE, *example.shape[1:]]
         self.weight = torch.ops.mkldnn._reorder_convolution_weight(
             weight, *self.geometry, shape
@@ -32,7 +35,9 @@ class FusedConv(nn.Module):
         grid = grid.to(self.weight.dtype, memory_format=torch.channels_last)
         convolve = torch.ops.mkldnn._convolution_pointwise
         if shortcut is None:
-            return convolve(grid, self.weight, self.bias, *self.geometry, self.activation or "none", [], "")
+            return convolve(grid, self.weight, self.bias, *self.geometry, self.activation or "none", [], "").to(
+                self.dtype
+            )
         layer = (self.weight, self.bias.to(grid.dtype), *self.geometry)  # This kernel takes no float32 bias.
         return convolve.binary(grid, shortcut.to(grid.dtype), *layer, "add", None, self.activation, [], None)
 
@@ -41,8 +46,9 @@ class _Tracer(fx.Tracer):
     traced_func_name = "forward_features"
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        """Containers are opened, and so is the identity that a folded BatchNorm left, which then vanishes."""
-        return not (isinstance(m, nn.Identity) or any(m.children()))
+        """A ResNet's blocks are opened, and so is the identity that a folded BatchNorm left, which then vanishes."""
+        is_block = type(m).__module__ in (ResNet.__module__, ByobNet.__module__)
+        return not (is_block or type(m) in (nn.Sequential, nn.Identity, ConvNormAct))
 
 
 def can_fuse(network: nn.Module) -> bool:
@@ -72,8 +78,7 @@ def fuse(network: Any, size: int, dtype: torch.dtype) -> Callable[[Tensor], Tens
             inputs.append(total.all_input_nodes[1])
         if relu := type(module(last := only_reader(chain[-1]))) is nn.ReLU:
             chain += [last] if last else []
-        own = torch.float32 if inputs[0].op == "placeholder" else dtype  # Pixels are cheap to read and dear to round.
-        traced.add_module(name := f"fused_{node.name}", FusedConv(conv, seen[inputs[0]], own, relu=relu))
+        traced.add_module(name := f"fused_{node.name}", FusedConv(conv, seen[inputs[0]], dtype, relu=relu))
         with traced.graph.inserting_after(chain[-1]):
             fused = traced.graph.call_module(name, tuple(inputs))
         seen[fused] = seen[chain[-1]]

@@ -17,6 +17,7 @@ from captioner.text.vocabulary import END, PAD, START, Vocabulary
 from captioner.training.corpus import Corpus
 from captioner.training.processes import Processes
 
+ROUND_ROWS = 64
 POOL = 20  # Images are sorted by caption length within this many batches: little padding, yet still random.
 
 # No mirroring, no change of hue and only a slight crop, so that "left", "red" and "two dogs" stay true.
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
     pictures: Features | Tensor  # Pixels, when the encoder is learning.
     inputs: Tensor  # (images, width, time): START, then the words
     targets: Tensor  # (images, width, time): the words, then END
-    real: Tensor  # The flat positions of the targets that are not padding, found here to spare a GPU the wait.
+    real: Tensor  # The targets' `real_positions`, found here to spare a GPU the wait.
     images: list[int]  # Indices into the corpus.
     weight: float  # Makes the sum of losses over all passes a mean over the update's tokens.
 
@@ -116,8 +117,8 @@ class Batches(Dataset[list[Batch]]):
                 words = self.tokens[self.first_token[caption] :][: self.lengths[caption]].tolist()
                 inputs[row, column, : len(words) + 1] = [START, *words]
                 targets[row, column, : len(words) + 1] = [*words, END]
-        real = torch.tensor(np.flatnonzero(targets != PAD))
-        return Batch(self._pictures(images, step), torch.tensor(inputs), torch.tensor(targets), real, [*images], weight)
+        read, predicted = torch.tensor(inputs), torch.tensor(targets)
+        return Batch(self._pictures(images, step), read, predicted, real_positions(predicted), [*images], weight)
 
     def _pictures(self, images: Sequence[int], step: int) -> Features | Tensor:
         if self.cache:
@@ -128,6 +129,16 @@ class Batches(Dataset[list[Batch]]):
             pixels = torch.tensor(self.preprocessing.pixels(self.paths[image]))
             augmented.append(AUGMENT(pixels.permute(2, 0, 1)).permute(1, 2, 0))
         return torch.stack(augmented)
+
+
+def real_positions(targets: Tensor) -> Tensor:
+    """The flat positions of the targets that are not padding, and of a few that are, to make a round number.
+
+    oneDNN compiles a kernel for each new shape of a matrix product, which takes as long as the product itself.
+    """
+    is_padding = (targets == PAD).flatten()
+    spare = -(~is_padding).sum() % ROUND_ROWS
+    return (~is_padding | (is_padding.cumsum(0) <= spare)).nonzero().squeeze(1)
 
 
 def seed_torch(*numbers: int) -> None:

@@ -16,7 +16,7 @@ from captioner.metrics.cider import CiderD
 from captioner.models.decoder import Memory, Packing
 from captioner.models.model import Model
 from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
-from captioner.training.batches import Batch
+from captioner.training.batches import Batch, real_positions
 from captioner.training.config import CrossEntropyConfig, SelfCriticalConfig
 from captioner.training.word_loss import word_loss
 
@@ -61,8 +61,9 @@ class CrossEntropy(Objective):
         output = self.decoder(inputs, memory, self.decoder.start(memory, inputs.shape[1]), batch.real)
         logits = self.decoder.logits(output.hidden)
         loss, log_likelihood = word_loss(logits, packing.pack(batch.targets), self.config.label_smoothing)
-        loss = loss + self.decoder.extra_loss(output, batch.targets != PAD, packing.unpack(log_likelihood))
-        return loss, torch.stack([-log_likelihood.sum(), log_likelihood.new_full((), len(log_likelihood))])
+        is_real = batch.targets != PAD
+        loss = loss + self.decoder.extra_loss(output, is_real, packing.unpack(log_likelihood))
+        return loss, torch.stack([-log_likelihood.sum(), is_real.sum()])
 
     @torch.no_grad()
     def mix_in_own_words(self, inputs: Tensor, memory: Memory, rate: float) -> Tensor:
@@ -110,13 +111,13 @@ class SelfCritical(Objective):
 
         # Sampling kept no graph. One teacher-forced pass over the samples is far cheaper than a graph of every step.
         inputs = functional.pad(targets[:, :, :-1], (1, 0), value=START)
-        packing = Packing(targets.shape, (targets != PAD).flatten().nonzero().squeeze(1))
+        packing = Packing(targets.shape, real_positions(targets))
         logits = self.decoder.logits(
             self.decoder(inputs, memory, self.decoder.start(memory, width), packing.real).hidden
         )
         forbid_specials(logits)
         surprise = functional.cross_entropy(
-            logits.float() / self.options.temperature, packing.pack(targets), reduction="none"
+            logits.float() / self.options.temperature, packing.pack(targets), ignore_index=PAD, reduction="none"
         )
         loss = (packing.unpack(surprise).sum(2) * advantages).sum()
         return loss, torch.stack([100 * rewards.sum(), rewards.new_full((), rewards.numel())])

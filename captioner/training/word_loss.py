@@ -5,11 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from captioner.text.vocabulary import PAD
+
 
 def word_loss(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """The label-smoothed loss summed over tokens, and each target's log-likelihood, which carries no gradient.
 
-    It equals `functional.cross_entropy(..., label_smoothing=smoothing, reduction="sum")`. logits: (tokens, words).
+    It equals `functional.cross_entropy(..., ignore_index=PAD, label_smoothing=smoothing, reduction="sum")`.
+    logits: (tokens, words).
     """
     return _WordLoss.apply(logits, targets, smoothing)
 
@@ -17,14 +20,15 @@ def word_loss(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor
 class _WordLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        counts = ctx.counts = targets != PAD
         # The probabilities keep the logits' precision: the gradient is made of them, and is rounded to it anyway.
         probabilities, targets = logits.softmax(1), targets.unsqueeze(1)
-        log_likelihood = probabilities.gather(1, targets).float().clamp_min(1e-37).log().squeeze(1)
+        log_likelihood = probabilities.gather(1, targets).float().clamp_min(1e-37).log().squeeze(1) * counts
         # Two words' log-probabilities differ as their logits do, which gives the mean over all words.
         above_mean = logits.gather(1, targets).float().squeeze(1) - logits.sum(1) / logits.shape[1]
         ctx.probabilities, ctx.targets, ctx.smoothing = probabilities, targets, smoothing
         ctx.mark_non_differentiable(log_likelihood)
-        return (smoothing * above_mean - log_likelihood).sum(), log_likelihood
+        return (smoothing * above_mean * counts - log_likelihood).sum(), log_likelihood
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
@@ -33,4 +37,5 @@ class _WordLoss(torch.autograd.Function):
         del ctx.probabilities
         at_target = gradient.gather(1, ctx.targets).float() - (1 - ctx.smoothing)
         gradient.scatter_(1, ctx.targets, at_target.to(gradient.dtype))
-        return gradient.sub_(ctx.smoothing / gradient.shape[1]).mul_(scale), None, None
+        scales = (scale * ctx.counts).to(gradient.dtype).unsqueeze(1)
+        return gradient.sub_(ctx.smoothing / gradient.shape[1]).mul_(scales), None, None

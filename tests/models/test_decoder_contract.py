@@ -9,8 +9,10 @@ from torch.testing import assert_close
 
 from captioner.data.features import Features
 from captioner.decoding.options import Decoding
+from captioner.decoding.packed_weights import PackedWeights
 from captioner.decoding.search import search
 from captioner.decoding.stepper import Stepper
+from captioner.runtime import has_onednn
 from captioner.text.vocabulary import END, PAD, START
 from captioner.training.objectives import forbid_specials
 
@@ -72,6 +74,16 @@ def test_searching_a_batch_equals_searching_its_images(tiny, variant):
         alone = beams(decoder, one(features, image), 3, 8)
         assert list(map(words, alone.tokens[0])) == list(map(words, together.tokens[image]))
         assert_close(alone.log_probability[0], together.log_probability[image])
+
+
+@pytest.mark.skipif(not has_onednn(torch.device("cpu"), torch.bfloat16), reason="this CPU has no bfloat16")
+@torch.no_grad()
+def test_packed_weights_in_bfloat16_are_close_to_float32(tiny, variant):
+    decoder, features, tokens = tiny.decoder(variant), tiny.features(3), torch.randint(4, 12, (3, 2, 4))
+    with torch.autocast("cpu", torch.bfloat16), PackedWeights():
+        stepper = Stepper([decoder], [decoder.remember(features)], width=2)
+        stepped = torch.stack([stepper.step(part) for part in tokens.split(1, 2)], 2)
+    assert_close(stepped, force(decoder, features, tokens).log_softmax(-1), rtol=0, atol=0.1)
 
 
 def test_beam_one_is_greedy(tiny, variant):

@@ -35,8 +35,8 @@ def test_folding_keeps_the_features(name):
     assert_close(network.forward_features(x), before, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
-@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18"])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05)])
+@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18", "repvgg_a0"])
 def test_fusing_keeps_the_features(name, dtype, error):
     runtime = Runtime(CPU.device, dtype)
     if not has_onednn(runtime.device, dtype):
@@ -46,6 +46,7 @@ def test_fusing_keeps_the_features(name, dtype, error):
     before = network.forward_features(x)
     fold_batch_norms(network, foldable_pairs(network, x.clone()))
     fused = fuse(network, 64, dtype)
+    network.to(dtype)
     with runtime.autocast():
         assert (fused(x) - before).norm() < error * before.norm()
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captioner.text.vocabulary import END, PAD, START, Vocabulary
-from captioner.training.batches import AUGMENT, Batches
+from captioner.training.batches import AUGMENT, Batches, real_positions
 from captioner.training.processes import Processes
 
 
@@ -30,7 +30,7 @@ def test_an_epoch_has_each_image_once_with_whole_captions(lengths, batch_size, p
     for step in range(ranks[0].steps_per_epoch):
         assert all(rank[step] for rank in ranks)
         update = [batch for rank in ranks for batch in rank[step] if batch.weight]
-        assert abs(sum(batch.weight * len(batch.real) for batch in update) - 1) < 1e-9
+        assert abs(sum(batch.weight * int((batch.targets != PAD).sum()) for batch in update) - 1) < 1e-9
         for batch in update:
             assert batch.pictures == [names[image] for image in batch.images]
             seen += batch.images
@@ -49,3 +49,10 @@ def test_augmentation_keeps_left_on_the_left_and_red_red():
     red = results[:, 0] > results[:, 1:].amax(1) + 80
     assert red[..., :32].flatten(1).any(1).all() and not red[..., 32:].any()
     assert len(results.unique(dim=0)) == 30
+
+
+def test_real_positions_hold_every_word_and_come_in_a_round_number():
+    targets = torch.where(torch.arange(20) < torch.arange(1, 13).view(4, 3, 1), END, PAD)
+    positions = real_positions(targets)
+    assert len(positions) == len(positions.unique()) == 128
+    assert (targets.flatten()[positions] != PAD).sum() == (targets != PAD).sum() == 78

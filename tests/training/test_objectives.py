@@ -22,17 +22,17 @@ def self_critical(tiny, variant="lstm"):
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_word_loss_equals_torchs(smoothing):
     torch.manual_seed(0)
-    logits, targets = torch.randn(7, 11, requires_grad=True), torch.randint(11, (7,))
+    logits, targets = torch.randn(7, 11, requires_grad=True), torch.tensor([4, 9, PAD, 10, 1, PAD, 4])
     loss, log_likelihood = word_loss(logits, targets, smoothing)
-    expected = functional.cross_entropy(logits, targets, label_smoothing=smoothing, reduction="sum")
+    expected = functional.cross_entropy(logits, targets, ignore_index=PAD, label_smoothing=smoothing, reduction="sum")
     assert_close(loss, expected)
-    assert_close(log_likelihood, -functional.cross_entropy(logits, targets, reduction="none"))
+    assert_close(log_likelihood, -functional.cross_entropy(logits, targets, ignore_index=PAD, reduction="none"))
     assert_close(torch.autograd.grad(0.3 * loss, logits), torch.autograd.grad(0.3 * expected, logits))
 
 
 def test_word_loss_in_bfloat16_is_close_to_float32s():
     torch.manual_seed(0)
-    logits, targets = (3 * torch.randn(50, 5000)).bfloat16().requires_grad_(), torch.randint(5000, (50,))
+    logits, targets = (3 * torch.randn(50, 5000)).bfloat16().requires_grad_(), torch.randint(4, 5000, (50,))
     loss = word_loss(logits, targets, 0.1)[0]
     expected = functional.cross_entropy(logits.float(), targets, label_smoothing=0.1, reduction="sum")
     assert_close(loss, expected, rtol=1e-3, atol=0)
