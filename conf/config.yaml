@@ -22,11 +22,11 @@ trainer:
   batch_size: null # Captions in one update, over all processes.
   min_word_count: null
   learning_rate: null
+  weight_decay: null
   warmup: 0.1 # The share of the run in which the rate rises. It then falls linearly to zero.
-  weight_decay: 0.1
   clip_norm: 1.0
   accumulate: 1 # Split each update into this many passes, to save memory.
-  average: 0.99 # The decay of the moving average of weights that is validated and saved. 0 turns it off.
+  average: 0.998 # The decay of the moving average of weights that is validated and saved. 0 turns it off.
   patience: null # Stop after this many epochs with no better validation score.
   captions_per_image: 5 # An image with more gives a random choice of them each epoch.
   min_captions: 1 # Images with fewer are left out of training.

@@ -17,6 +17,12 @@ Nonlinearity = Literal["tanh", "relu"]
 LayerState = tuple[Tensor, ...]
 
 
+@torch.no_grad()
+def open_forget_gates(bias: Tensor) -> None:
+    """Some units start with a memory of a few words, and others with one that outlasts any caption."""
+    bias.copy_(torch.linspace(1, 6, len(bias)))
+
+
 class TorchLayer(nn.Module):
     """The plain RNN, the LSTM and the GRU, on torch's own kernels."""
 
@@ -26,7 +32,7 @@ class TorchLayer(nn.Module):
         self.step: Any
         if cell == "lstm":
             self.kernel, self.step = nn.LSTM(inputs, size, batch_first=True), torch.lstm_cell
-            nn.init.ones_(self.kernel.bias_ih_l0[size : 2 * size])  # The forget gate starts open.
+            open_forget_gates(self.kernel.bias_ih_l0[size : 2 * size])
         elif cell == "gru":
             self.kernel, self.step = nn.GRU(inputs, size, batch_first=True), torch.gru_cell
         else:
@@ -53,7 +59,7 @@ class LstmVariant(nn.Module, ABC):
         super().__init__()
         self.from_input = nn.Linear(inputs, blocks * size)
         self.from_hidden = nn.Linear(size, blocks * size, bias=False)
-        nn.init.ones_(self.from_input.bias[:size])
+        open_forget_gates(self.from_input.bias[:size])
 
     @abstractmethod
     def update(self, gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:

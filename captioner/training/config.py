@@ -48,7 +48,7 @@ class EncoderConfig(Settings):
 class CrossEntropyConfig(Settings):
     name: Literal["cross_entropy"]
     label_smoothing: Share
-    word_dropout: Share | None
+    word_dropout: Share
     scheduled_sampling: Annotated[float, Field(ge=0, le=1)]
 
 
@@ -64,7 +64,7 @@ class TrainerConfig(Settings):
     min_word_count: PositiveInt | None
     learning_rate: PositiveFloat | None
     warmup: Share
-    weight_decay: NonNegativeFloat
+    weight_decay: NonNegativeFloat | None
     clip_norm: PositiveFloat
     accumulate: PositiveInt
     average: Share
@@ -109,17 +109,17 @@ class Config(Settings):
             batch_size = math.sqrt(captions)
         else:
             # Small sets need more passes, and smaller batches, to get enough updates.
-            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 5), 30)
+            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 10 if recurrent else 8), 30)
             batch_size = max(min(math.sqrt(captions), 75), captions / 400)
-            learning_rate = 2e-3 if recurrent else 1.2e-3
+            learning_rate = 2e-3 if recurrent else 1.5e-3
             if self.init_from:  # A trained model soon learns a small set by heart.
                 epochs, learning_rate = min(epochs, 6), 5e-4
         trainer.epochs = trainer.epochs or epochs
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(batch_size), 16), 256)
+        if trainer.weight_decay is None:  # A new model forgets in about three epochs; a trained one should keep more.
+            trainer.weight_decay = 0.1 if self.init_from else min(round(200 * trainer.batch_size / captions, 2), 0.5)
 
         small = captions < 20_000  # Its many passes need more noise, or they would learn it by heart.
         if self.decoder.get("dropout", 0) is None:
-            self.decoder["dropout"] = (0.3 if small else 0.2) if recurrent else (0.25 if small else 0.15)
-        if self.objective.name == "cross_entropy" and self.objective.word_dropout is None:
-            self.objective.word_dropout = 0.2 if small else 0.1
+            self.decoder["dropout"] = (0.3 if recurrent else 0.25) if small else 0.1

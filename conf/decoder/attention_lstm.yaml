@@ -7,5 +7,5 @@ layers: 1
 cell: lstm # rnn, lstm, peephole, coupled or gru
 nonlinearity: tanh # or relu, for cell=rnn
 attention: soft # or hard
-doubly_stochastic: 1.0 # The weight of soft attention's penalty.
+doubly_stochastic: 0.1 # The weight of soft attention's penalty.
 dropout: null # null scales with the size of the data.

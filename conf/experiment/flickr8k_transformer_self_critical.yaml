@@ -6,4 +6,4 @@ defaults:
 init_from: runs/flickr8k_transformer
 output_dir: runs/flickr8k_transformer_self_critical
 trainer:
-  epochs: 2
+  epochs: 4

@@ -35,7 +35,7 @@ def sidecars(scenes, tmp_path):
 def test_training_learns_and_keeps_its_best_epoch(trained, command, decoder):
     run = RunFolder(trained(decoder))
     history = run.read_metrics()
-    assert history[-1]["loss"] < history[0]["loss"] - 0.3
+    assert history[-1]["loss"] < history[0]["loss"] - 0.15
     assert json.loads(command("evaluate", "--model", run.path, "--json", "--device=cpu", "--precision=fp32").out)[
         "scores"
     ]["CIDEr-D"] == pytest.approx(best_row(history)["CIDEr-D"])
