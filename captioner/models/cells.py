@@ -59,7 +59,6 @@ class LstmVariant(nn.Module, ABC):
         super().__init__()
         self.from_input = nn.Linear(inputs, blocks * size)
         self.from_hidden = nn.Linear(size, blocks * size, bias=False)
-        open_forget_gates(self.from_input.bias[:size])
 
     @abstractmethod
     def update(self, gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,6 +78,7 @@ class PeepholeLstm(LstmVariant):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size, blocks=4)
+        open_forget_gates(self.from_input.bias[:size])
         self.peep_forget, self.peep_input, self.peep_output = (nn.Parameter(torch.zeros(size)) for _ in range(3))
 
     def update(self, gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,6 +92,7 @@ class CoupledLstm(LstmVariant):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size, blocks=3)
+        nn.init.ones_(self.from_input.bias[:size])  # Only ajar: wide open, it would let nothing in.
 
     def update(self, gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         f, g, o = gates.chunk(3, -1)
