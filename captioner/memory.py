@@ -1,5 +1,6 @@
 """Spending less time on managing memory: in Python's garbage collector, and in the kernel's page faults."""
 
+import atexit
 import ctypes
 import gc
 import mmap
@@ -27,9 +28,11 @@ def reuse_freed_memory() -> None:
         libc.free(stretch)
 
 
+@cache
 def collect_seldom() -> None:
     """For a whole command: its imports alone make most of a million objects."""
     gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)  # Python would otherwise go over them all, several times, on its way out.
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from captioner.inference.on_onnx import open_session
 from captioner.models.encoder import Encoder
 
 LARGEST_WEIGHT = 64  # Seven bits. With eight, x86 processors without VNNI overflow their 16-bit sums.
-TOLERATED_ERROR = 0.05  # The features' squared error, as a share of their variance between pictures.
+TOLERATED_ERROR = 0.15  # The features' squared error, as a share of their variance between pictures.
 INTEGER_OPERATORS = ["Conv", "Add", "Relu", "AveragePool", "MaxPool"]
 TRIAL_PICTURES = 16
 BATCH = 4

@@ -39,7 +39,7 @@ class Metadata(BaseModel):
 
 class OnnxCaptioner(Captioner):
     attends = False
-    pictures_at_once = 8  # The file keeps finished pictures in its search, so a large batch waits for its slowest.
+    pictures_at_once = 16  # The file keeps finished pictures in its search, so a large batch waits for its slowest.
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
