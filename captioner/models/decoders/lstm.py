@@ -24,7 +24,7 @@ class LstmDecoder(Decoder):
     ) -> None:
         super().__init__(words, size)
         self.project = nn.Linear(shape.pooled, size)
-        nn.init.kaiming_normal_(self.project.weight)  # Louder than torch's start: this one input must last the whole caption.
+        nn.init.kaiming_normal_(self.project.weight)  # Loud: this one input must last the whole caption.
         self.recurrent = Recurrent(cell, size, size, layers, dropout, nonlinearity)
         self.dropout = Dropout(dropout)
 
