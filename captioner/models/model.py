@@ -12,13 +12,13 @@ from captioner.models.decoder import Decoder, Memory
 from captioner.models.encoder import Encoder
 from captioner.text.vocabulary import Vocabulary
 
-# The standard deviations of the grid and of the pooled vector. Adam moves every weight by about as much, so a layer
-# that reads thousands of features at unit variance would swing far faster than the rest of the decoder.
+# The standard deviations of the grid and of the pooled vector, for an encoder of 2,048 channels. Adam moves every
+# weight by about as much, so a layer that read so many features at unit variance would swing far faster than the rest.
 SPREADS = (0.1, 0.2)
 
 
 class Standardizer(nn.Module):
-    """Centres features and scales them to a fixed spread, so that one recipe suits any encoder."""
+    """Centres features and scales them to a spread that fits their number, so that one recipe suits any encoder."""
 
     grid_mean: Tensor
     pooled_mean: Tensor
@@ -35,7 +35,8 @@ class Standardizer(nn.Module):
             rows = values.flatten(0, -2).float().to(mean.device)
             mean.copy_(rows.mean(0))
             # One scale for all channels: a scale for each would blow up those that seldom fire.
-            self.scales[index] = SPREADS[index] / (rows - mean).std().clamp_min(1e-4)
+            spread = min(SPREADS[index] * 2048 / len(self.grid_mean), 1)
+            self.scales[index] = spread / (rows - mean).std().clamp_min(1e-4)
 
     def forward(self, features: Features) -> Features:
         return Features(

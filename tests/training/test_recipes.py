@@ -74,7 +74,7 @@ def test_init_from_keeps_old_words_and_learns_new_ones(trained, command, sidecar
     root = sidecars("一只猫。A circle")
     arguments = [f"init_from={trained(decoder)}", "data=custom", f"data.root={root}", "trainer.learning_rate=0.03"]
     arguments += [
-        "trainer.epochs=3",
+        "trainer.epochs=6",
         "trainer.batch_size=1",
         "objective.word_dropout=0",
         "decoder.dropout=0",
