@@ -14,13 +14,14 @@ Way = Callable[[list[Path]], list[str]]
 
 
 def in_torch(model: Path, device: str, records: Sequence[Record]) -> Iterator[Row]:
-    plain, default = (api.load(model, device=device, precision=precision) for precision in ("fp32", "auto"))
+    plain = api.load(model, device=device, precision="fp32")
 
     def singly(captioner: api.Captioner) -> Way:
         return lambda paths: [captioner.caption(path) for path in paths]
 
     ways = {"float32, one picture at a time": singly(plain)}
     if Runtime.choose(device).dtype == torch.bfloat16:
+        default = api.load(model, device=device)
         ways["bfloat16"] = default.caption
         yield from _against(default, "bfloat16", {"bfloat16, one picture at a time": singly(default)}, records)
     yield from _against(plain, "float32", ways, records)

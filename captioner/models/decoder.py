@@ -33,7 +33,7 @@ class Packing(NamedTuple):
     """Moves between the padded layout and one row per real token, so that layers spend nothing on padding."""
 
     shape: torch.Size  # (images, width, time)
-    real: Tensor | None = None  # Flat positions of the real tokens. None when all are real.
+    real: Tensor | None = None  # Flat positions of the real tokens, and perhaps of some padding. None for all.
 
     def pack(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 2)

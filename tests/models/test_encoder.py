@@ -35,7 +35,7 @@ def test_folding_keeps_the_features(name):
     assert_close(network.forward_features(x), before, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
 @pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18", "repvgg_a0"])
 def test_fusing_keeps_the_features(name, dtype, error):
     runtime = Runtime(CPU.device, dtype)

@@ -32,10 +32,11 @@ def sidecars(scenes, tmp_path):
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-def test_training_learns_and_keeps_its_best_epoch(trained, command, decoder):
-    run = RunFolder(trained(decoder))
+def test_training_learns_and_keeps_its_best_epoch(overrides, command, decoder):
+    assert command("train", *overrides("run", "trainer.epochs=6", decoder=decoder)).status == 0
+    run = RunFolder(Path("run"))
     history = run.read_metrics()
-    assert history[-1]["loss"] < history[0]["loss"] - 0.15
+    assert history[-1]["loss"] < history[0]["loss"] - 0.3
     assert json.loads(command("evaluate", "--model", run.path, "--json", "--device=cpu", "--precision=fp32").out)[
         "scores"
     ]["CIDEr-D"] == pytest.approx(best_row(history)["CIDEr-D"])
