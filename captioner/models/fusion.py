@@ -21,9 +21,7 @@ class FusedConv(nn.Module):
         if conv.in_channels == 3:  # Pixels are cheap to read in float32, and dear to round.
             dtype = torch.float32
         weight, shape = conv.weight.to(dtype), [PICTURES_AT_ONCE, *example.shape[1:]]
-        self.weight = torch.ops.mkldnn._reorder_convolution_weight(
-            weight, *self.geometry, shape
-        )  # Once, not each call.
+        self.weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, shape)
         self.bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
         if dtype != torch.float32:
             # Half of the harm of rounding the weights is a shift of each channel's mean, which the bias can undo.
@@ -35,9 +33,8 @@ class FusedConv(nn.Module):
         grid = grid.to(self.weight.dtype, memory_format=torch.channels_last)
         convolve = torch.ops.mkldnn._convolution_pointwise
         if shortcut is None:
-            return convolve(grid, self.weight, self.bias, *self.geometry, self.activation or "none", [], "").to(
-                self.dtype
-            )
+            result = convolve(grid, self.weight, self.bias, *self.geometry, self.activation or "none", [], "")
+            return result.to(self.dtype)
         layer = (self.weight, self.bias.to(grid.dtype), *self.geometry)  # This kernel takes no float32 bias.
         return convolve.binary(grid, shortcut.to(grid.dtype), *layer, "add", None, self.activation, [], None)
 
@@ -76,8 +73,10 @@ def fuse(network: Any, size: int, dtype: torch.dtype) -> Callable[[Tensor], Tens
         if (total := only_reader(node)) and total.target is operator.add and total.args[0] is node:
             chain.append(total)
             inputs.append(total.all_input_nodes[1])
-        if relu := type(module(last := only_reader(chain[-1]))) is nn.ReLU:
-            chain += [last] if last else []
+        last = only_reader(chain[-1])
+        relu = type(module(last)) is nn.ReLU
+        if last and relu:
+            chain.append(last)
         traced.add_module(name := f"fused_{node.name}", FusedConv(conv, seen[inputs[0]], dtype, relu=relu))
         with traced.graph.inserting_after(chain[-1]):
             fused = traced.graph.call_module(name, tuple(inputs))
