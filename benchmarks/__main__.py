@@ -10,9 +10,9 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks import agreement, decoders, pictures, scale, scoring, start_up
-from benchmarks.timing import Row, captioner
-from captioner.data.datasets import read_references
-from captioner.data.records import Record
+from benchmarks.timing import Measurement, captioner
+from captioner.datasets.loading import read_references
+from captioner.datasets.records import Record
 from captioner.paths import BUNDLED
 from captioner.runtime import Runtime
 
@@ -58,14 +58,14 @@ def main() -> None:
                     captioner("export", "--model", args.model, "--output", file, *options[name])
             return {f"exported in {name}": file for name, file in files.items()}
 
-        def time_pictures(runtime: Runtime) -> Iterable[Row]:
+        def time_pictures(runtime: Runtime) -> Iterable[Measurement]:
             files = exported() if runtime == Runtime.choose("cpu", "fp32") else {}
             return pictures.run(args.model, files, runtime, args.repeats, scratch)
 
         def records() -> list[Record]:
             return read_references(Path(args.data[0]), None, args.data[1])
 
-        parts: dict[str, Callable[[], Iterable[Row]]] = {
+        parts: dict[str, Callable[[], Iterable[Measurement]]] = {
             "decoders": lambda: chain(*(decoders.run(runtime, args.repeats) for runtime in runtimes)),
             "pictures": lambda: chain(*map(time_pictures, runtimes)),
             "start-up": lambda: start_up.run(args.model, exported(), args.repeats),

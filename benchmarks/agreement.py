@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 
 import captioner as api
-from benchmarks.timing import Row
-from captioner.data.records import Record
+from benchmarks.timing import Measurement
+from captioner.datasets.records import Record
 from captioner.runtime import Runtime
 
 Way = Callable[[list[Path]], list[str]]
 
 
-def in_torch(model: Path, device: str, records: Sequence[Record]) -> Iterator[Row]:
+def in_torch(model: Path, device: str, records: Sequence[Record]) -> Iterator[Measurement]:
     plain = api.load(model, device=device, precision="fp32")
 
     def singly(captioner: api.Captioner) -> Way:
@@ -27,12 +27,14 @@ def in_torch(model: Path, device: str, records: Sequence[Record]) -> Iterator[Ro
     yield from _against(plain, "float32", ways, records)
 
 
-def exported(model: Path, files: Mapping[str, Path], records: Sequence[Record]) -> Iterator[Row]:
+def exported(model: Path, files: Mapping[str, Path], records: Sequence[Record]) -> Iterator[Measurement]:
     ways = {name.capitalize(): api.load(file).caption for name, file in files.items()}
     return _against(api.load(model, device="cpu", precision="fp32"), "float32", ways, records)
 
 
-def _against(plain: api.Captioner, precision: str, ways: Mapping[str, Way], records: Sequence[Record]) -> Iterator[Row]:
+def _against(
+    plain: api.Captioner, precision: str, ways: Mapping[str, Way], records: Sequence[Record]
+) -> Iterator[Measurement]:
     paths, scorer = [record.path for record in records], api.Scorer([record.captions for record in records])
     expected = plain.caption(paths)
     before = scorer.score(expected).scores["CIDEr-D"]
@@ -41,4 +43,4 @@ def _against(plain: api.Captioner, precision: str, ways: Mapping[str, Way], reco
         changed = sum(one != other for one, other in zip(captions, expected, strict=True))
         after = scorer.score(captions).scores["CIDEr-D"]
         outcome = f"{changed} of {len(paths):,} captions change; CIDEr-D {after:.1f}"
-        yield Row(name, outcome, f"{precision} in batches: {before:.1f}", f"{after - before:+.1f}")
+        yield Measurement(name, outcome, f"{precision} in batches: {before:.1f}", f"{after - before:+.1f}")

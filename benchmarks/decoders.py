@@ -7,12 +7,12 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from benchmarks.timing import Row, take_turns
-from captioner.data.features import Features, FeatureShape
+from benchmarks.timing import Measurement, take_turns
+from captioner.decoders import build_decoder
 from captioner.decoding.decode import decode
 from captioner.decoding.options import Decoding
-from captioner.models.decoders import build_decoder
-from captioner.models.model import Model, Standardizer
+from captioner.encoders.features import Features, FeatureShape
+from captioner.model.model import Model, Standardizer
 from captioner.paths import CONF
 from captioner.runtime import Runtime
 from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
@@ -98,15 +98,15 @@ def generate_baseline(runtime: Runtime) -> Callable[[], object]:
     return search
 
 
-def run(runtime: Runtime, repeats: int) -> Iterator[Row]:
+def run(runtime: Runtime, repeats: int) -> Iterator[Measurement]:
     for name in SIZES:
         update, search = ours(name, runtime)
         baseline = {"generate": generate_baseline(runtime)} if name == "transformer" else {}
         seconds = take_turns({"update": update, "search": search, **baseline}, repeats)
-        yield Row(
+        yield Measurement(
             f"Training step, {name}, {runtime.precision}", f"{IMAGES * CAPTIONS / seconds['update']:.0f} captions/s"
         )
-        row = Row(f"Beam {BEAM}, {name}, {runtime.precision}", f"{IMAGES / seconds['search']:.1f} pictures/s")
+        row = Measurement(f"Beam {BEAM}, {name}, {runtime.precision}", f"{IMAGES / seconds['search']:.1f} pictures/s")
         if baseline:
             speed, ratio = IMAGES / seconds["generate"], seconds["generate"] / seconds["search"]
             row = row._replace(baseline=f"transformers' generate: {speed:.1f}", ratio=f"{ratio:.1f}x")

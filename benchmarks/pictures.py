@@ -14,10 +14,10 @@ import torch
 from PIL import Image
 
 import captioner as api
-from benchmarks.timing import Row, captioner, take_turns
-from captioner.data.feature_cache import FeatureCache
-from captioner.data.images import find_images
+from benchmarks.timing import Measurement, captioner, take_turns
+from captioner.encoders.feature_cache import FeatureCache
 from captioner.inference.on_torch import TorchCaptioner
+from captioner.pictures.loading import find_images
 from captioner.runtime import Runtime
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data/photos").glob("*.jpg"))
@@ -48,7 +48,9 @@ def encode_plainly(name: str, size: int, device: str) -> None:
         plain_network(name, device)(batch).cpu()
 
 
-def run(model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: int, scratch: Path) -> Iterator[Row]:
+def run(
+    model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: int, scratch: Path
+) -> Iterator[Measurement]:
     device, precision = str(runtime.device), "bf16" if runtime.dtype == torch.bfloat16 else "fp32"
     loaded = TorchCaptioner.load([model], device, precision, None)
     extractor, spec = loaded.extractors[0], loaded.models[0].encoder.spec
@@ -89,4 +91,4 @@ def run(model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: in
     baseline = seconds.pop("plain")
     for work, spent in seconds.items():
         ours, theirs = f"{PICTURES / spent:.1f} pictures/s", f"plain float32 encoder: {PICTURES / baseline:.1f}"
-        yield Row(work, ours, theirs, f"{baseline / spent:.1f}x")
+        yield Measurement(work, ours, theirs, f"{baseline / spent:.1f}x")

@@ -9,11 +9,11 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.scoring import generate
-from benchmarks.timing import Row, captioner
-from captioner.data.digests import digest_files
-from captioner.models.encoder import Encoder
-from captioner.models.extraction import Extractor
+from benchmarks.timing import Measurement, captioner
+from captioner.encoders.encoder import Encoder
+from captioner.encoders.extraction import Extractor
 from captioner.paths import cache_root
+from captioner.pictures.digests import digest_files
 from captioner.runtime import Runtime
 
 COCO_IMAGES = 118_000
@@ -45,7 +45,7 @@ def warm_cache(pictures: list[Path]) -> None:
             stream.truncate(2 * cache.values)
 
 
-def first_step(scratch: Path) -> Iterator[Row]:
+def first_step(scratch: Path) -> Iterator[Measurement]:
     warm_cache(make_coco(scratch / "coco", COCO_IMAGES, 5000))
     run = scratch / "coco-run"
     start, first = time.perf_counter(), math.inf
@@ -60,13 +60,13 @@ def first_step(scratch: Path) -> Iterator[Row]:
     process = captioner(
         "train", "data=coco", f"data.root={scratch}/coco", f"output_dir={run}", stop_when=has_trained_a_while
     )
-    yield Row(
+    yield Measurement(
         f"First step on a warm cache of {COCO_IMAGES:,} images",
         f"{first:.1f} s; {process.peak_mb / 1000:.1f} GB 15 s later",
     )
 
 
-def growth(model: Path, scratch: Path) -> Iterator[Row]:
+def growth(model: Path, scratch: Path) -> Iterator[Measurement]:
     def commands(scale: int) -> dict[str, float]:
         root = scratch / f"growth-{scale}"
         pictures = make_coco(root, 100 * scale, 100 * scale)
@@ -90,4 +90,6 @@ def growth(model: Path, scratch: Path) -> Iterator[Row]:
     small, large = commands(1), commands(10)
     for work, seconds in small.items():
         ratio = f"{large[work] / seconds:.1f} times the time"
-        yield Row(f"{work} images and ten times as many", f"{seconds:.1f} s and {large[work]:.1f} s", ratio=ratio)
+        yield Measurement(
+            f"{work} images and ten times as many", f"{seconds:.1f} s and {large[work]:.1f} s", ratio=ratio
+        )

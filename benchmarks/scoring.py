@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
-from benchmarks.timing import Row, captioner, python
+from benchmarks.timing import Measurement, captioner, python
 
 # pycocoevalcap's own steps, without METEOR and SPICE.
 OFFICIAL = """
@@ -51,7 +51,7 @@ def generate(folder: Path, images: int) -> tuple[Path, Path]:
     return predictions, references
 
 
-def run(files: Sequence[Path] | None, repeats: int) -> Iterator[Row]:
+def run(files: Sequence[Path] | None, repeats: int) -> Iterator[Measurement]:
     """Both scorers take turns on (predictions, references) in COCO's forms, or on 40,000 generated images."""
     with tempfile.TemporaryDirectory() as folder:
         predictions, references = files or generate(Path(folder), 40_000)
@@ -65,7 +65,7 @@ def run(files: Sequence[Path] | None, repeats: int) -> Iterator[Row]:
     ours, theirs = (sorted(runs)[len(runs) // 2] for runs in zip(*rounds, strict=True))
     own, official = (json.loads(process.output.splitlines()[-1]) for process in (ours, theirs))
     gap = max(abs(own["scores"][name] - score) for name, score in official["scores"].items())
-    yield Row(
+    yield Measurement(
         f"`score`, {own['images']:,} images (largest gap in a score: {gap:.4f})",
         f"{ours.seconds:.1f} s, {ours.peak_mb:.0f} MB",
         f"pycocoevalcap: {theirs.seconds:.1f} s, {theirs.peak_mb:.0f} MB",

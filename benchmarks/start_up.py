@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.pictures import SAMPLES
-from benchmarks.timing import Row, captioner, python, take_turns
+from benchmarks.timing import Measurement, captioner, python, take_turns
 
 
-def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Row]:
+def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Measurement]:
     def mistake(*arguments: str) -> None:
         with suppress(RuntimeError):
             captioner(*arguments)
@@ -29,4 +29,4 @@ def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Row
     for works, library in ((photos, "timm"), (usage, "torch")):
         for work in works:
             ratio = f"{seconds[work] / seconds[library]:.2f} of its time"
-            yield Row(work, f"{seconds[work]:.2f} s", f"import {library}: {seconds[library]:.2f} s", ratio)
+            yield Measurement(work, f"{seconds[work]:.2f} s", f"import {library}: {seconds[library]:.2f} s", ratio)

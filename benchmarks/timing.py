@@ -20,7 +20,7 @@ print("\\n", time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exit
 """
 
 
-class Row(NamedTuple):
+class Measurement(NamedTuple):
     work: str
     ours: str
     baseline: str = ""

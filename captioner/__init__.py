@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from captioner.data.images import ImageError
     from captioner.decoding.captions import Caption
     from captioner.decoding.options import Decoding
     from captioner.errors import CaptionerError
     from captioner.inference.base import Captioner
     from captioner.inference.loading import load
     from captioner.metrics.scorer import Scorer, score
+    from captioner.pictures.loading import ImageError
 
 __version__ = "0.2.0"
 __all__ = ["Caption", "Captioner", "CaptionerError", "Decoding", "ImageError", "Scorer", "load", "score"]
@@ -21,7 +21,7 @@ _HOMES = {
     "Captioner": "inference.base",
     "CaptionerError": "errors",
     "Decoding": "decoding.options",
-    "ImageError": "data.images",
+    "ImageError": "pictures.loading",
     "Scorer": "metrics.scorer",
     "load": "inference.loading",
     "score": "metrics.scorer",

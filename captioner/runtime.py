@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 
 from captioner.errors import CaptionerError
-from captioner.memory import reuse_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,6 @@ class Runtime:
         if precision not in ("auto", "fp32", "bf16"):
             raise CaptionerError(f"precision must be auto, fp32 or bf16, not {precision!r}")
 
-        reuse_freed_memory()
         chosen = torch.device(device)
         native = _has_bfloat16(chosen)
         if precision == "bf16" and not native:

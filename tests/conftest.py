@@ -42,8 +42,8 @@ def tiny():
     """Makes small decoders, and random features for them."""
     import torch
 
-    from captioner.data.features import Features, FeatureShape
-    from captioner.models.decoders import build_decoder
+    from captioner.decoders import build_decoder
+    from captioner.encoders.features import Features, FeatureShape
 
     torch.manual_seed(0)
     return SimpleNamespace(
@@ -76,7 +76,7 @@ def encoder_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
-    from captioner.data import shapes
+    from captioner.datasets import shapes
 
     root = tmp_path_factory.mktemp("scenes")
     with pytest.MonkeyPatch.context() as patch:

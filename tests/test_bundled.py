@@ -8,7 +8,7 @@ import pytest
 import captioner
 from captioner import paths
 from captioner.inference import loading
-from captioner.models.model_file import bundle, read_model_file
+from captioner.model.file import bundle, read_model_file
 
 
 def test_it_is_small_and_names_no_path():

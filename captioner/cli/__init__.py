@@ -5,14 +5,14 @@ A command module has `main(argv) -> int` and imports its heavy libraries after p
 
 import argparse
 import importlib
-import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from captioner import __version__
+from captioner.cli.memory import collect_seldom, reuse_freed_memory
+from captioner.cli.messages import show_messages
 from captioner.errors import CaptionerError
-from captioner.memory import collect_seldom
 
 COMMANDS = {
     "train": "train a model from Hydra overrides",
@@ -25,6 +25,7 @@ COMMANDS = {
     "compare": "set several runs side by side",
     "gradients": "plot how gradients decay back through time",
 }
+RUN_A_MODEL = ("train", "caption", "evaluate", "export", "gradients")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,9 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = parser.parse_args(argv[:1] or ["--help"]).command
 
     collect_seldom()
-    log = logging.getLogger("captioner")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
-    log.setLevel(logging.INFO)
+    if command in RUN_A_MODEL:
+        reuse_freed_memory()
+    log = show_messages(command)
     try:
         status = importlib.import_module(f"captioner.cli.{command}").main(list(argv[1:]))
         sys.stdout.flush()

@@ -40,8 +40,8 @@ def main(argv: list[str]) -> int:
     from tqdm import tqdm
 
     from captioner.cli.illustrations import FIGURE_SUFFIX, Illustrations
-    from captioner.data.images import ImageError, find_images
-    from captioner.data.outputs import open_writer
+    from captioner.pictures.loading import ImageError, find_images
+    from captioner.results import open_writer
 
     def find() -> Iterator[Path]:
         named = set(args.paths)  # Figures from an earlier run are not photos, unless asked for by name.

@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
     from captioner.cli.score_output import with_interval
     from captioner.reports.plots import plot_curves
     from captioner.training.comparison import find_runs, label_runs
-    from captioner.training.run_folder import best_row
+    from captioner.training.run_folder import best_epoch
 
     runs = []
     for run in find_runs(args.runs):
@@ -37,7 +37,7 @@ def main(argv: list[str]) -> int:
 
     table = [["Run", *METRICS, "Best epoch", "Parameters", "Training time"]]
     for label, history in histories.items():
-        best, last = best_row(history), history[-1]
+        best, last = best_epoch(history), history[-1]
         figures = [f"{best['epoch']} of {last['epoch']}", f"{last['parameters'] / 1e6:.1f} M", minutes(last["seconds"])]
         table.append(
             [

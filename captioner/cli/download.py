@@ -17,7 +17,7 @@ def main(argv: list[str]) -> int:
     choice.add_argument("--small", action="store_true", help="only the 5,000 pictures of val2017 (1.1 GB)")
     args = parser.parse_args(argv)
 
-    from captioner.data.download import ARCHIVES, download
+    from captioner.datasets.download import ARCHIVES, download
 
     wanted = {"annotations": True, "karpathy": args.karpathy, "val2017": True, "train2017": not args.small}
     download([ARCHIVES[name] for name in wanted if wanted[name]], args.root)

@@ -13,7 +13,7 @@ from captioner.cli import arguments
 from captioner.cli.model_arguments import add_decoding_arguments, add_model_arguments, decoding_options, load_captioner
 
 if TYPE_CHECKING:
-    from captioner.data.records import Record
+    from captioner.datasets.records import Record
     from captioner.decoding.captions import Caption
     from captioner.metrics.result import Result
 
@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
     options = decoding_options(args)
 
     from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
-    from captioner.data.datasets import read_references
+    from captioner.datasets.loading import read_references
     from captioner.metrics.meteor import require_meteor
     from captioner.metrics.scorer import Scorer
 
@@ -68,7 +68,7 @@ def main(argv: list[str]) -> int:
         columns = {name: value for name, value in vars(args).items() if name.endswith("_column")}
         records = read_references(references, images, args.split, **columns)
 
-    from captioner.evaluation import fair_samples, own_split
+    from captioner.inference.evaluation import fair_samples, own_split
 
     captioner = load_captioner(args)
     captioner.check(options, explain=bool(args.report))
@@ -110,7 +110,7 @@ def write_report(
     path: Path, title: str, records: Sequence["Record"], captions: Sequence["Caption"], result: "Result"
 ) -> None:
     from captioner.cli.score_output import with_interval
-    from captioner.reports.entry import Entry
+    from captioner.reports.captioned import CaptionedPicture
     from captioner.reports.page import Report
 
     shown: list[str] = [name for name in ("CIDEr-D", "BLEU-4", "ROUGE-L", "METEOR") if name in result.scores]
@@ -122,7 +122,9 @@ def write_report(
     for index, (record, best) in enumerate(zip(records, captions, strict=True)):
         scores = {name: result.per_image[name][index] for name in shown}
         report.add(
-            Entry(record.path, best.text, best.words, best.probabilities, best.attention, record.captions, scores)
+            CaptionedPicture(
+                record.path, best.text, best.words, best.probabilities, best.attention, record.captions, scores
+            )
         )
     report.write(path)
     log.info("Wrote %s", path)

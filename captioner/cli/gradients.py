@@ -32,13 +32,13 @@ def main(argv: list[str]) -> int:
 
     import torch
 
-    from captioner.data.samples import find_samples, keep_decodable
-    from captioner.evaluation import own_split
+    from captioner.datasets.samples import find_samples, keep_decodable
+    from captioner.decoders import build_decoder
+    from captioner.inference.evaluation import own_split
     from captioner.inference.on_torch import TorchCaptioner
-    from captioner.models.decoders import build_decoder
-    from captioner.models.gradient_flow import decay_curve, gradient_norms
+    from captioner.metrics.tokenizer import tokenize
     from captioner.reports.plots import plot_gradients
-    from captioner.text.tokenizer import tokenize
+    from captioner.training.gradient_flow import decay_curve, gradient_norms
 
     captioners = {path: TorchCaptioner.load([path], "cpu", "fp32", args.encoder_file) for path in args.model}
     records = own_split(captioners[args.model[0]], "val", args.data_root)

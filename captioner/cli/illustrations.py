@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from captioner.reports.entry import Entry
+from captioner.reports.captioned import CaptionedPicture
 
 if TYPE_CHECKING:
     from captioner.decoding.captions import Caption
@@ -30,7 +30,7 @@ class Illustrations:
             self.report = Report("Captions")
 
     def add(self, path: Path, caption: "Caption") -> None:
-        entry = Entry(path, caption.text, caption.words, caption.probabilities, caption.attention)
+        entry = CaptionedPicture(path, caption.text, caption.words, caption.probabilities, caption.attention)
         self.added += 1
         if self.page:
             self.report.add(entry)

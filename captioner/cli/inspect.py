@@ -9,10 +9,10 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from captioner.cli.arguments import path, shell_quote
-from captioner.data.source import DataSource
+from captioner.datasets.source import DataSource
 
 if TYPE_CHECKING:
-    from captioner.data.survey import Survey
+    from captioner.datasets.survey import Survey
 
 EXAMPLES = 5
 FEW_PICTURES = 1000
@@ -46,8 +46,8 @@ def main(argv: list[str]) -> int:
             setattr(args, key, given.absolute())
     source = DataSource(**{field.name: getattr(args, field.name) for field in fields(DataSource)})
 
-    from captioner.data.datasets import load_dataset
-    from captioner.data.survey import survey
+    from captioner.datasets.loading import load_dataset
+    from captioner.datasets.survey import survey
 
     dataset = load_dataset(source)
     found = survey(dataset, open_pictures=not args.quick)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from captioner.cli import arguments
+from captioner.cli.memory import no_garbage_collection
 from captioner.errors import CaptionerError
-from captioner.memory import no_garbage_collection
 
 if TYPE_CHECKING:
-    from captioner.data.predictions import Predictions
-    from captioner.data.records import Record
+    from captioner.datasets.records import Record
+    from captioner.results.predictions import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ def main(argv: list[str]) -> int:
 
 def run(args: argparse.Namespace) -> None:
     from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
-    from captioner.data.datasets import read_references
-    from captioner.data.predictions import ReferenceIndex, read_predictions
+    from captioner.datasets.loading import read_references
     from captioner.metrics.meteor import require_meteor
     from captioner.metrics.result import Result
     from captioner.metrics.scorer import Scorer
+    from captioner.results.predictions import ReferenceIndex, read_predictions
 
     if args.meteor:
         require_meteor()

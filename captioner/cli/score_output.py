@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from captioner.atomic import atomic_write
-from captioner.data.outputs.cells import guard
-from captioner.data.records import ImageId
+from captioner.datasets.records import ImageId
 from captioner.metrics.result import Result
+from captioner.results.cells import guard
 
 
 def print_json(result: Result, **details: Any) -> None:

@@ -51,12 +51,12 @@ def print_help(argv: list[str]) -> None:
 
 def run(jobs: Sequence["Job"]) -> None:
     from captioner.training.run import check_decoder, train
-    from captioner.training.run_folder import best_row
+    from captioner.training.run_folder import best_epoch
 
     for config, _ in jobs:
         check_decoder(config)
     for config, resuming in jobs:
-        best = best_row(train(config, resuming=resuming))
+        best = best_epoch(train(config, resuming=resuming))
         if os.environ.get("RANK", "0") == "0":
             scores = (f"{name} {best[name]:.1f}" for name in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr-D") if name in best)
             print(f"Best on validation, at epoch {best['epoch']}:", *scores, sep="  ", flush=True)

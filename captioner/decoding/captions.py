@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from captioner.decoding.options import LAST_RESORT
-from captioner.text.tokenizer import detokenize
+from captioner.metrics.tokenizer import detokenize
 from captioner.text.vocabulary import END, PAD, Vocabulary
 
 
@@ -16,6 +16,7 @@ class Caption:
     text: str
     score: float  # From 0 to 1: exp(log-probability / length ** length_penalty), by which candidates are ranked.
     words: tuple[str, ...]
+    confidence: float = 0.0  # From 0 to 1: an estimate of the chance that the caption names the right subject.
     # The rest is filled in only on request, and only for the best caption.
     probabilities: tuple[float, ...] = ()
     attention: np.ndarray | None = field(default=None, compare=False, repr=False)  # (words, rows, columns)
@@ -32,7 +33,7 @@ def spell(
 
     def caption(row: list[int], log_score: float) -> Caption:
         words = (*prefix, *vocabulary.decode(token for token in row if token not in (END, PAD)))
-        return Caption(detokenize(words), math.exp(log_score), words)
+        return Caption(detokenize(words), math.exp(log_score), words, math.exp(log_score))
 
     captions = []
     for rows, scores in zip(tokens, log_scores, strict=True):

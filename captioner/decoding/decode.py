@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from captioner.data.features import Features
 from captioner.decoding.captions import Caption, spell
 from captioner.decoding.options import Decoding
 from captioner.decoding.search import rank, search
 from captioner.decoding.stepper import Stepper
-from captioner.models.model import Model
-from captioner.text.tokenizer import tokenize
+from captioner.encoders.features import Features
+from captioner.metrics.tokenizer import tokenize
+from captioner.model.model import Model
 from captioner.text.vocabulary import END, PAD, START
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from captioner.models.decoder import Decoder, Memory, State
+from captioner.decoders.contract import Decoder, Memory, State
 
 
 class Stepper:

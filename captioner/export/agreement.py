@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from captioner.data.images import ImageError
 from captioner.decoding.captions import Caption
 from captioner.inference.base import Captioner, Picture
 from captioner.metrics.scorer import score
+from captioner.pictures.loading import ImageError
 
 # Rounding can tip a near tie between two words, so not even float32 is asked to agree always.
 LEAST_SAME = 0.9

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper
 
-from captioner.export.tracing import Parts
+from captioner.export.tracing import Graphs
 
 
-def assemble(parts: Parts, size: int) -> onnx.ModelProto:
+def assemble(parts: Graphs, size: int) -> onnx.ModelProto:
     carried = parts.step.graph.output[1:]
     names = [value.name.removeprefix("new_") for value in carried]
     encode, start, step, finish = (_Scope(name, part) for name, part in zip(parts._fields, parts, strict=True))

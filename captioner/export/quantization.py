@@ -21,9 +21,9 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_static
 from torch import Tensor, nn
 
+from captioner.encoders.encoder import Encoder
 from captioner.errors import CaptionerError
 from captioner.inference.on_onnx import open_session
-from captioner.models.encoder import Encoder
 
 LARGEST_WEIGHT = 64  # Seven bits. With eight, x86 processors without VNNI overflow their 16-bit sums.
 TOLERATED_ERROR = 0.15  # The features' squared error, as a share of their variance between pictures.

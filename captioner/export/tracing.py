@@ -12,16 +12,16 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from captioner.data.features import Features
+from captioner.decoders.contract import Memory, State
 from captioner.decoding.search import Hypotheses, Rules, advance, begin, extend_best, rank
 from captioner.decoding.stepper import Stepper
-from captioner.models.decoder import Memory, State
-from captioner.models.model import Model
+from captioner.encoders.features import Features
+from captioner.model.model import Model
 
 OPSET = 20
 
 
-class Parts(NamedTuple):
+class Graphs(NamedTuple):
     """Graphs whose inputs and outputs match by name. An output's name is `new_` and that of the input that it feeds."""
 
     encode: onnx.ModelProto
@@ -30,21 +30,21 @@ class Parts(NamedTuple):
     finish: onnx.ModelProto
 
 
-class Part(nn.Module):
+class Stage(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
         self.decoder, self.standardizer = model.decoder, model.standardizer  # So that torch finds their weights.
 
 
-class Start(Part):
+class Start(Stage):
     def forward(self, grid: Tensor, pooled: Tensor) -> tuple[Hypotheses, State, Memory]:
         memory = self.model.remember(Features(grid, pooled).rounded())
         stepper = Stepper([self.decoder], [memory])
         return begin(stepper), stepper.states[0], memory
 
 
-class Step(Part):
+class Step(Stage):
     def forward(
         self,
         beams: Sequence[Tensor],
@@ -69,7 +69,7 @@ class Finish(nn.Module):
 
 
 @torch.no_grad()
-def trace(model: Model) -> Parts:
+def trace(model: Model) -> Graphs:
     """The encoder must be folded, and all of the model on the CPU."""
     size = model.encoder.spec.preprocessing.size
     pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)
@@ -88,7 +88,7 @@ def trace(model: Model) -> Parts:
     )
     carried = ["beams", "log_probability", *(f"state_{index}" for index in range(len(state)))]
     fixed = [f"memory_{index}" for index in range(len(memory))]
-    return Parts(
+    return Graphs(
         _export(model.encoder, (pixels,), (images,), ["pixels"], ["grid", "pooled"]),
         _export(Start(model), features, (images, images), ["grid", "pooled"], [*carried, *fixed]),
         _export(

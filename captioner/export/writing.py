@@ -13,8 +13,6 @@ import torch
 
 from captioner import __version__
 from captioner.atomic import atomic_write
-from captioner.data.images import ImageError, find_images
-from captioner.data.preprocessing import Pixels, Preprocessing, load_ahead
 from captioner.errors import CaptionerError
 from captioner.export.agreement import Agreement, compare, patterns
 from captioner.export.assembly import assemble
@@ -23,8 +21,10 @@ from captioner.export.tracing import trace
 from captioner.inference.base import Picture
 from captioner.inference.on_onnx import FORMAT_VERSION, METADATA_KEY, Metadata, OnnxCaptioner
 from captioner.inference.on_torch import TorchCaptioner
-from captioner.models.model import Model
-from captioner.models.model_file import load_model
+from captioner.model.file import load_model
+from captioner.model.model import Model
+from captioner.pictures.loading import ImageError, find_images
+from captioner.pictures.preprocessing import Pixels, Preprocessing, load_ahead
 
 log = logging.getLogger(__name__)
 FEWEST_FOR_INT8, MOST_FOR_INT8 = 24, 72

@@ -9,13 +9,13 @@ from typing import Any, TypeVar, overload
 from PIL import Image
 from tqdm import tqdm
 
-from captioner.data.images import ImageError
-from captioner.data.preprocessing import Pixels, Preprocessing, batched, load_ahead
-from captioner.data.samples import Sample
-from captioner.data.source import DataSource
+from captioner.datasets.samples import Sample
+from captioner.datasets.source import DataSource
 from captioner.decoding.captions import Caption
 from captioner.decoding.options import Decoding
 from captioner.paths import expand_home
+from captioner.pictures.loading import ImageError
+from captioner.pictures.preprocessing import Pixels, Preprocessing, batched, load_ahead
 
 PathLike = str | os.PathLike[str]
 Picture = PathLike | Image.Image

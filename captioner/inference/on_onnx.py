@@ -9,15 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from captioner.data.images import ImageError
-from captioner.data.preprocessing import Pixels, Preprocessing
-from captioner.data.samples import Sample
-from captioner.data.source import DataSource
+from captioner.datasets.samples import Sample
+from captioner.datasets.source import DataSource
 from captioner.decoding.captions import Caption, spell
 from captioner.decoding.options import Decoding
 from captioner.errors import CaptionerError, needs_extra
 from captioner.inference.base import Captioner
-from captioner.memory import reuse_freed_memory
+from captioner.pictures.loading import ImageError
+from captioner.pictures.preprocessing import Pixels, Preprocessing
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS, SPECIAL_TOKENS, Vocabulary
 
 with needs_extra("onnx"):
@@ -94,7 +93,6 @@ def refuse(asked_for: Mapping[str, object]) -> None:
 
 
 def open_session(model: str | bytes) -> Any:
-    reuse_freed_memory()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised too, and need not be printed twice.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Pictures are decoded on these cores.

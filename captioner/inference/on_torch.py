@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from captioner.data.features import Features
-from captioner.data.images import ImageError
-from captioner.data.preprocessing import Pixels
-from captioner.data.samples import Sample
+from captioner.datasets.samples import Sample
 from captioner.decoding.captions import Caption
 from captioner.decoding.decode import decode
 from captioner.decoding.options import Decoding
+from captioner.encoders.extraction import Extractor
+from captioner.encoders.features import Features
 from captioner.errors import CaptionerError
 from captioner.inference.base import Captioner
-from captioner.models.extraction import Extractor
-from captioner.models.model import Model
-from captioner.models.model_file import load_model
+from captioner.model.file import load_model
+from captioner.model.model import Model
+from captioner.pictures.loading import ImageError
+from captioner.pictures.preprocessing import Pixels
 from captioner.runtime import Runtime
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from captioner.errors import CaptionerError
 from captioner.metrics.ngrams import Floats, Tokens
-from captioner.text.tokenizer import tokenize
+from captioner.metrics.tokenizer import tokenize
 
 # The program reads numbers and text by the system's locale unless told otherwise.
 JAVA = ["java", "-Xmx2G", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]

@@ -44,7 +44,7 @@ class Counts:
     counts: NDArray[np.int32]  # (rows,)
 
 
-class Corpus:
+class CountedSentences:
     """Sentences with their n-grams counted."""
 
     def __init__(self, sentences: Sequence[Sentence]) -> None:
@@ -90,7 +90,7 @@ class Matches:
     orders: list[Overlap]
 
 
-class References(Corpus):
+class References(CountedSentences):
     """Every image's references, prepared once for any number of candidates."""
 
     def __init__(self, references: Sequence[Sequence[Sentence]]) -> None:
@@ -101,7 +101,7 @@ class References(Corpus):
 
     def match(self, candidates: Sequence[Sentence], images: Sequence[int]) -> Matches:
         """Find each candidate's n-grams in the references of its image."""
-        corpus, image = Corpus(candidates), np.asarray(images, np.int64)
+        corpus, image = CountedSentences(candidates), np.asarray(images, np.int64)
         known = np.zeros(1, np.int64)  # Our id for each of the candidates' n-grams, starting from the empty one.
         orders = []
         for ours, theirs in zip(self.orders, corpus.orders, strict=True):

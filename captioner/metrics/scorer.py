@@ -19,7 +19,7 @@ from captioner.metrics.meteor import Meteor
 from captioner.metrics.ngrams import Floats, Lexicon, References, Sentence
 from captioner.metrics.result import Result
 from captioner.metrics.rouge import rouge_l
-from captioner.text.tokenizer import UNSPACED, split_words, word_tokens
+from captioner.metrics.tokenizer import UNSPACED, split_words, word_tokens
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from captioner.atomic import atomic_write
 from captioner.errors import CaptionerError
-from captioner.reports.entry import Entry
+from captioner.reports.captioned import CaptionedPicture
 from captioner.reports.fonts import font_for
 from captioner.reports.overlay import levels, overlay, thumbnail
 
@@ -19,7 +19,7 @@ MAX_COLUMNS = 5
 INK, FAINT_INK, TRACK, ACCENT = "#1b1f27", "#667085", "#e4e7ec", "#d97a06"
 
 
-def save_attention_figure(entry: Entry, path: Path) -> None:
+def save_attention_figure(entry: CaptionedPicture, path: Path) -> None:
     """Write a PNG: the plain photo, then the photo under each word's attention, with the word and its probability."""
     if entry.attention is None:
         raise CaptionerError("this model has no attention to draw; use an attention LSTM or a Transformer")

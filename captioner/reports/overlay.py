@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from captioner.data.images import load_image
+from captioner.pictures.loading import load_image
 
 # RGBA for each of the 256 levels. The photo beneath turns grey, so its own colours are never taken for attention.
 _LEVELS = (0, 90, 170, 255)

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from captioner.atomic import atomic_write
 from captioner.errors import CaptionerError
-from captioner.reports.entry import Entry
+from captioner.reports.captioned import CaptionedPicture
 from captioner.reports.overlay import PALETTE, levels, thumbnail
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Report:
         self._measures: list[str] = []  # The first one ranks the cards.
         self._cards: list[_Card] = []  # worst first
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CaptionedPicture) -> None:
         scores = {name: float(score) for name, score in entry.scores.items() if math.isfinite(score)}
         scores[CONFIDENCE] = _confidence(entry)
         self._measures += [name for name in sorted(scores, key=lambda n: n != "CIDEr-D") if name not in self._measures]
@@ -89,7 +89,7 @@ class Report:
                 pool.shutdown(cancel_futures=True)  # Ctrl-C should not wait for thousands of thumbnails.
 
 
-def _confidence(entry: Entry) -> float:
+def _confidence(entry: CaptionedPicture) -> float:
     """The geometric mean of the words' probabilities, times 100; a product would just rank captions by length."""
     count = len(entry.probabilities)
     return 100 * math.prod(float(probability) ** (1 / count) for probability in entry.probabilities) if count else 0

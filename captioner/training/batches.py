@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2 as transforms
 
-from captioner.data.features import Features
-from captioner.models.extraction import Extractor
+from captioner.encoders.extraction import Extractor
+from captioner.encoders.features import Features
 from captioner.text.vocabulary import END, PAD, START, Vocabulary
-from captioner.training.corpus import Corpus
 from captioner.training.processes import Processes
+from captioner.training.training_set import TrainingSet
 
 ROUND_ROWS = 64
 POOL = 20  # Images are sorted by caption length within this many batches: little padding, yet still random.
@@ -43,7 +43,7 @@ class Batch(NamedTuple):
 class Batches(Dataset[list[Batch]]):
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: TrainingSet,
         vocabulary: Vocabulary,
         extractor: Extractor,
         *,

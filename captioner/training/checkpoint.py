@@ -11,7 +11,7 @@ from torch import Tensor
 
 from captioner.atomic import atomic_write
 from captioner.errors import CaptionerError
-from captioner.training.run_folder import Row
+from captioner.training.run_folder import EpochMetrics
 
 FORMAT_VERSION = 1
 
@@ -21,7 +21,7 @@ class Progress:
     step: int = 0
     seconds: float = 0.0
     tally: list[float] = field(default_factory=lambda: [0.0, 0.0])  # The objective's figure in this epoch: sum, count.
-    history: list[Row] = field(default_factory=list)
+    history: list[EpochMetrics] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from pydantic import (
     ValidationError,
 )
 
-from captioner.data.source import DataSource
+from captioner.datasets.source import DataSource
 from captioner.decoding.options import MAX_WIDTH
 from captioner.errors import CaptionerError, describe_invalid
 from captioner.paths import expand_home, locate_model

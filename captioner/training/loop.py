@@ -15,20 +15,20 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from captioner.decoding.options import Decoding
+from captioner.encoders.extraction import Extractor
 from captioner.errors import CaptionerError
 from captioner.inference.on_torch import TorchCaptioner
 from captioner.metrics.scorer import Scorer
-from captioner.models.extraction import Extractor
-from captioner.models.model_file import pack, save_model
+from captioner.model.file import pack, save_model
 from captioner.training.batches import Batch, Batches, seed_torch
 from captioner.training.checkpoint import Checkpoint, Progress
 from captioner.training.config import Config
-from captioner.training.corpus import Corpus
 from captioner.training.monitor import report_epoch
 from captioner.training.objectives import Objective
 from captioner.training.optimization import Optimization
 from captioner.training.processes import Processes
-from captioner.training.run_folder import Row, RunFolder, best_row
+from captioner.training.run_folder import EpochMetrics, RunFolder, best_epoch
+from captioner.training.training_set import TrainingSet
 
 log = logging.getLogger(__name__)
 LOOK_EVERY = 25  # Steps between reads of the loss. A read makes the host wait for the GPU.
@@ -36,7 +36,7 @@ LOOK_EVERY = 25  # Steps between reads of the loss. A read makes the host wait f
 
 class Trainer:
     def __init__(
-        self, config: Config, corpus: Corpus, objective: Objective, extractor: Extractor, processes: Processes
+        self, config: Config, corpus: TrainingSet, objective: Objective, extractor: Extractor, processes: Processes
     ) -> None:
         assert config.trainer.epochs and config.trainer.batch_size
         self.config, self.corpus, self.objective, self.processes = config, corpus, objective, processes
@@ -140,18 +140,22 @@ class Trainer:
             for rank, share in enumerate(self.processes.gather(lambda: [caption.text for caption in own])):
                 captions[rank :: self.processes.count] = share
             result = self.scorer.score(captions)
-            row: Row = {"epoch": progress.step // self.batches.steps_per_epoch, "seconds": self.tick(), **measure}
+            row: EpochMetrics = {
+                "epoch": progress.step // self.batches.steps_per_epoch,
+                "seconds": self.tick(),
+                **measure,
+            }
             row |= {name: score for name, score in result.scores.items() if not math.isnan(score)}
             row |= {"intervals": result.intervals, "signature": result.signature, "parameters": self.optimization.size}
             progress.history.append(row)
-            if best_row(progress.history) is progress.history[-1]:
+            if best_epoch(progress.history) is progress.history[-1]:
                 self.processes.on_main(lambda: save_model(self.model, self.folder.model))
         self.processes.on_main(lambda: report_epoch(self.folder, progress.history, self.epochs, val, captions))
         self.save()
 
     def out_of_patience(self) -> bool:
         history, patience = self.progress.history, self.config.trainer.patience
-        if not (patience and history and history[-1]["epoch"] - best_row(history)["epoch"] >= patience):
+        if not (patience and history and history[-1]["epoch"] - best_epoch(history)["epoch"] >= patience):
             return False
         log.info("Stopping early: no better validation score in %d epochs.", patience)
         return True

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from captioner.data.features import Features
+from captioner.decoders.contract import Memory, Packing
 from captioner.decoding.options import Decoding
 from captioner.decoding.search import draw_words, search
 from captioner.decoding.stepper import Stepper
+from captioner.encoders.features import Features
 from captioner.metrics.cider import CiderD
-from captioner.models.decoder import Memory, Packing
-from captioner.models.model import Model
+from captioner.model.model import Model
 from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
 from captioner.training.batches import Batch, real_positions
 from captioner.training.config import CrossEntropyConfig, SelfCriticalConfig

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from captioner.models.model import Model
+from captioner.model.model import Model
 from captioner.training.config import Config
 
 

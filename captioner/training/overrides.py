@@ -42,7 +42,7 @@ def resumed_config(run: Path, settings: Mapping[str, Any], overridden: Sequence[
 
 def adopt_architecture(config: Config, overridden: Sequence[str]) -> None:
     """Take the encoder and decoder from the model that `init_from` names. Only its dropout may change."""
-    from captioner.models.model_file import read_model_file  # Other usage errors need not wait for torch.
+    from captioner.model.file import read_model_file  # Other usage errors need not wait for torch.
 
     assert config.init_from
     header, _ = read_model_file(config.init_from)

@@ -5,21 +5,21 @@ from contextlib import ExitStack
 
 import torch
 
-from captioner.data.features import FeatureShape
-from captioner.models.decoders import build_decoder
-from captioner.models.encoder import Encoder
-from captioner.models.extraction import Extractor
-from captioner.models.model import Model
-from captioner.models.model_file import Header, load_model, unpack
+from captioner.decoders import build_decoder
+from captioner.encoders.encoder import Encoder
+from captioner.encoders.extraction import Extractor
+from captioner.encoders.features import FeatureShape
+from captioner.model.file import Header, load_model, unpack
+from captioner.model.model import Model
 from captioner.runtime import Runtime
 from captioner.training.checkpoint import Checkpoint
 from captioner.training.config import Config
-from captioner.training.corpus import build_corpus, read_splits
 from captioner.training.loop import Trainer
 from captioner.training.objectives import CrossEntropy, Objective, SelfCritical
 from captioner.training.processes import Processes, join_processes
-from captioner.training.run_folder import Row, RunFolder
+from captioner.training.run_folder import EpochMetrics, RunFolder
 from captioner.training.starting_point import starting_model
+from captioner.training.training_set import build_training_set, read_splits
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def check_decoder(config: Config) -> None:
         build_decoder(scaled.decoder, 1, FeatureShape(1, 1, 1, 1))
 
 
-def train(config: Config, *, resuming: bool = False) -> list[Row]:
+def train(config: Config, *, resuming: bool = False) -> list[EpochMetrics]:
     """Train, and return each epoch's metrics."""
     processes, runtime = join_processes(config.device, config.precision)
     if not processes.is_main:
@@ -65,7 +65,7 @@ def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtim
     )
     extractor = Extractor(encoder, runtime, config.encoder.finetune_stages)
     seen = set(parent.trained_on.tolist()) if parent else set()
-    corpus = build_corpus(train_records, val_records, seen, extractor, processes)
+    corpus = build_training_set(train_records, val_records, seen, extractor, processes)
     config.scale_to(sum(map(len, corpus.captions)))
 
     model = parent if parent and checkpoint else starting_model(config, corpus, extractor, parent)

@@ -17,7 +17,7 @@ from captioner.errors import CaptionerError
 from captioner.training.config import Config
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy", "nltk", "pycocotools", "hydra-core")
-Row = dict[str, Any]  # One epoch's line in the metrics log.
+EpochMetrics = dict[str, Any]  # One epoch's line in the metrics log.
 
 
 class RunFolder:
@@ -69,17 +69,17 @@ class RunFolder:
         except (yaml.YAMLError, CaptionerError) as error:
             raise CaptionerError(f"{self.config}: {' '.join(str(error).split())}") from error
 
-    def write_metrics(self, history: Sequence[Row]) -> None:
+    def write_metrics(self, history: Sequence[EpochMetrics]) -> None:
         _write(self.metrics, "\n".join(json.dumps(row) for row in history))
 
-    def read_metrics(self) -> list[Row]:
+    def read_metrics(self) -> list[EpochMetrics]:
         try:
             return [json.loads(line) for line in self.metrics.read_bytes().splitlines() if line.strip()]
         except (FileNotFoundError, ValueError) as error:
             raise CaptionerError(f"{self.metrics}: missing or damaged; has the run finished an epoch?") from error
 
 
-def best_row(history: Sequence[Row]) -> Row:
+def best_epoch(history: Sequence[EpochMetrics]) -> EpochMetrics:
     """The first epoch with the best CIDEr-D. With one validation image that is undefined, and ROUGE-L decides."""
     return max(history, key=lambda row: row.get("CIDEr-D") or row["ROUGE-L"] / 1000)
 

@@ -5,18 +5,18 @@ from itertools import chain
 
 import torch
 
-from captioner.models.decoders import build_decoder
-from captioner.models.extraction import Extractor
-from captioner.models.model import Model, Standardizer
+from captioner.decoders import build_decoder
+from captioner.encoders.extraction import Extractor
+from captioner.model.model import Model, Standardizer
 from captioner.text.vocabulary import END, Vocabulary
 from captioner.training.config import Config
-from captioner.training.corpus import Corpus
+from captioner.training.training_set import TrainingSet
 
 STATISTICS_IMAGES = 512
 
 
 @torch.no_grad()
-def starting_model(config: Config, corpus: Corpus, extractor: Extractor, parent: Model | None) -> Model:
+def starting_model(config: Config, corpus: TrainingSet, extractor: Extractor, parent: Model | None) -> Model:
     captions = list(chain.from_iterable(corpus.captions))
     vocabulary = Vocabulary.build(captions, config.trainer.min_word_count)
     max_length = max(map(len, captions))

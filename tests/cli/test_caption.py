@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from captioner.data.outputs.reading import SavedOutput
-from captioner.data.outputs.rows import RowWriter
+from captioner.results.reading import SavedOutput
+from captioner.results.rows import RowWriter
 
 
 @pytest.fixture

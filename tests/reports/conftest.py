@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from captioner.reports.entry import Entry
+from captioner.reports.captioned import CaptionedPicture
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def scene(tmp_path):
         picture.save(tmp_path / "scene.jpg", exif=exif, quality=95)
         attention = np.zeros((1, *grid), np.float32)
         attention[0, *cell] = 0.4
-        return Entry(tmp_path / "scene.jpg", "block", ["block"], [0.75], attention)
+        return CaptionedPicture(tmp_path / "scene.jpg", "block", ["block"], [0.75], attention)
 
     return make
 

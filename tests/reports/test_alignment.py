@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 import captioner
-from captioner.data.shapes import Shape, draw
+from captioner.datasets.shapes import Shape, draw
 from captioner.reports.overlay import levels, overlay
 
 SIZE = (240, 120)
@@ -41,7 +41,7 @@ def scene(rng):
 
 @pytest.mark.parametrize("decoder", ["attention_lstm", "transformer"])
 def test_the_colour_word_looks_at_the_object(command, overrides, monkeypatch, decoder):
-    monkeypatch.setattr("captioner.models.encoder.load_pretrained", lambda *_: (CellColours(), "no weights"))
+    monkeypatch.setattr("captioner.encoders.encoder.load_pretrained", lambda *_: (CellColours(), "no weights"))
     rng = random.Random(0)
     Path("scenes").mkdir()
     for number in range(150):

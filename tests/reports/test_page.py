@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captioner.reports.entry import Entry
+from captioner.reports.captioned import CaptionedPicture
 from captioner.reports.page import Report
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -53,7 +53,7 @@ def entry(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         Image.new("RGB", (40, 2)).save(tmp_path / name)
         words = caption.split()
-        return Entry(tmp_path / name, caption, words, probabilities or [0.5] * len(words), None, **fields)
+        return CaptionedPicture(tmp_path / name, caption, words, probabilities or [0.5] * len(words), None, **fields)
 
     return make
 

@@ -8,11 +8,11 @@ import torch
 from torch.testing import assert_close
 
 import captioner
-from captioner.models.model_file import load_model
+from captioner.model.file import load_model
 from captioner.training.checkpoint import Checkpoint
 from captioner.training.loop import Trainer
 from captioner.training.optimization import Optimization
-from captioner.training.run_folder import RunFolder, best_row
+from captioner.training.run_folder import RunFolder, best_epoch
 
 DECODERS = ["lstm", "attention_lstm", "transformer"]
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -39,7 +39,7 @@ def test_training_learns_and_keeps_its_best_epoch(overrides, command, decoder):
     assert history[-1]["loss"] < history[0]["loss"] - 0.3
     assert json.loads(command("evaluate", "--model", run.path, "--json", "--device=cpu", "--precision=fp32").out)[
         "scores"
-    ]["CIDEr-D"] == pytest.approx(best_row(history)["CIDEr-D"])
+    ]["CIDEr-D"] == pytest.approx(best_epoch(history)["CIDEr-D"])
     assert run.curves.exists() and any(run.tensorboard.iterdir()) and "torch" in run.versions.read_text()
 
 

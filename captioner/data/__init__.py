@@ -1,1 +1,0 @@
-"""Annotations, pictures and the features made from them."""

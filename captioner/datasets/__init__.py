@@ -1,0 +1,1 @@
+"""Captioned pictures as they come: readers, splits, inspection, generated shapes and downloads."""

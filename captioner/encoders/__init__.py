@@ -1,0 +1,1 @@
+"""The CNN, the features that it gives, and their cache."""

@@ -1,0 +1,1 @@
+"""A whole model, and its file."""

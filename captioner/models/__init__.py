@@ -1,1 +1,0 @@
-"""The encoder, the decoders and the file that holds them."""

@@ -1,0 +1,1 @@
+"""Finding, loading and preprocessing pictures, and knowing a picture again."""

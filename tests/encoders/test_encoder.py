@@ -1,0 +1,113 @@
+import pytest
+import timm
+import torch
+from timm.layers import AttentionPool2d
+from torch import nn
+from torch.testing import assert_close
+
+from captioner.encoders.encoder import Encoder
+from captioner.encoders.folding import attention_pool, fold_batch_norms, foldable_pairs
+from captioner.encoders.fusion import fuse
+from captioner.encoders.winograd import WinogradConv, use_winograd
+from captioner.errors import CaptionerError
+from captioner.runtime import Runtime, has_onednn
+
+NAME = "test_resnet.r160_in1k"
+CPU = Runtime(torch.device("cpu"))
+
+
+@pytest.fixture
+def pixels():
+    return torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "test_efficientnet", "test_convnext", "densenet121"])
+def test_folding_keeps_the_features(name):
+    torch.manual_seed(0)
+    network, x = timm.create_model(name).eval().requires_grad_(False), torch.randn(2, 3, 64, 64)
+    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    for norm in norms:
+        for values in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            values.uniform_(0.5, 1)
+    before = network.forward_features(x)
+    fold_batch_norms(network, pairs := foldable_pairs(network, x.clone()))
+    assert bool(pairs) == bool(norms)
+    assert_close(network.forward_features(x), before, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
+@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18", "repvgg_a0"])
+def test_fusing_keeps_the_features(name, dtype, error):
+    runtime = Runtime(CPU.device, dtype)
+    if not has_onednn(runtime.device, dtype):
+        pytest.skip("this CPU has no such kernels")
+    torch.manual_seed(0)
+    network, x = timm.create_model(name, zero_init_last=False).eval().requires_grad_(False), torch.randn(2, 3, 64, 64)
+    before = network.forward_features(x)
+    fold_batch_norms(network, foldable_pairs(network, x.clone()))
+    fused = fuse(network, 64, dtype)
+    network.to(dtype)
+    with runtime.autocast():
+        assert (fused(x) - before).norm() < error * before.norm()
+
+
+def test_a_convolution_with_another_reader_is_not_folded():
+    class Shortcut(nn.Sequential):
+        def forward_features(self, x):
+            return (y := self[0](x)) + self[1](y)
+
+    assert foldable_pairs(Shortcut(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)).eval(), torch.zeros(1, 3, 4, 4)) == []
+
+
+@pytest.mark.parametrize("sides", [(7, 7), (8, 12), (1, 5)])
+def test_winograds_convolution_equals_torchs(sides):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(128, 130, 3, padding=1), nn.Conv2d(130, 4, 3, 2, 1)).requires_grad_(False)
+    before = network(x := torch.randn(2, 128, *sides))
+    use_winograd(network)
+    assert [type(layer) for layer in network] == [WinogradConv, nn.Conv2d]
+    assert_close(network(x), before, rtol=1e-4, atol=1e-4)
+
+
+def test_the_quick_attention_pool_equals_timms():
+    torch.manual_seed(0)
+    head, grid = AttentionPool2d(16, 3, 8, num_heads=4, qkv_separate=True).eval(), torch.randn(2, 16, 3, 3)
+    for weight in head.parameters():
+        weight.data.normal_(std=0.3)
+    assert_close(attention_pool(head, grid.flatten(2).mT), head(grid))
+
+
+def test_features_never_depend_on_neighbours_even_in_fine_tuning(encoder_file, pixels):
+    encoder = Encoder.create(NAME, encoder_file, 64)
+    encoder.unfreeze(1, CPU)
+    statistics = [buffer.clone() for buffer in encoder.buffers()]
+    together = encoder.train()(pixels)
+    assert together.grid.shape == (3, 4, encoder.spec.shape.channels)
+    assert_close(encoder(pixels[:1]).grid, together.grid[:1], rtol=1e-4, atol=1e-4)
+    assert_close(list(encoder.buffers()), statistics)
+    assert {name.partition(".")[0] for name in encoder.changed} == {"layer4"}
+
+
+def test_the_fingerprint_follows_weights_and_preprocessing(encoder_file):
+    plain, resized, tuned = (Encoder.create(NAME, encoder_file, size) for size in (64, 96, 64))
+    assert plain.fingerprint() == tuned.fingerprint() != resized.fingerprint()
+    tuned.unfreeze(1, CPU)
+    before = tuned.fingerprint()
+    next(iter(tuned.changed.values())).data += 1
+    assert tuned.fingerprint() != before
+
+
+def test_no_network_says_what_to_do(monkeypatch):
+    def unreachable(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr("captioner.encoders.pretrained.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("captioner.encoders.pretrained.hf_hub_download", unreachable)
+    with pytest.raises(CaptionerError, match=r"connect to the internet.*encoder\.file"):
+        Encoder.create("resnet18.a1_in1k")
+
+
+@pytest.mark.parametrize("name", ["resnet18.nonsense", "nonsense", "hf-hub:someone/something", "local-dir:."])
+def test_only_timms_own_names_are_accepted(name):
+    with pytest.raises(CaptionerError, match="timm has no model"):
+        Encoder.create(name)

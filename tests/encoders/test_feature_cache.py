@@ -1,0 +1,74 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+
+from captioner.encoders.feature_cache import FeatureCache
+from captioner.encoders.features import Features, FeatureShape
+from captioner.errors import CaptionerError
+from captioner.pictures.digests import digest_files, identities
+from captioner.pictures.preprocessing import Preprocessing
+
+PREPROCESSING = Preprocessing(32, "bicubic", (0, 0, 0), (1, 1, 1))
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    """Forty grey pictures, and a cache whose features are their shades."""
+    paths = [tmp_path / f"{shade}.bmp" for shade in range(40)]
+    for shade, path in enumerate(paths):
+        Image.new("L", (8, 8), shade).save(path)
+    cache, encoded = FeatureCache(tmp_path, "key", FeatureShape(1, 2, 3, 3)), []
+
+    def extract(pixels):
+        encoded.extend(pixels[:, 0, 0, 0].tolist())
+        return Features(pixels[:, 0, :2].half(), pixels[:, 0, 0].half())
+
+    def shades():
+        digests = digest_files(paths, tmp_path)
+        assert cache.fill(dict(zip(digests, paths, strict=True)), PREPROCESSING, extract) == {}
+        return cache.read(digests).grid[:, 1, 2].tolist()
+
+    return SimpleNamespace(paths=paths, cache=cache, encoded=encoded, shades=shades)
+
+
+def test_each_picture_is_encoded_once(shelf):
+    assert shelf.shades() == shelf.shades() == shelf.encoded == list(range(40))
+
+
+def test_an_edit_that_keeps_size_and_date_is_noticed(shelf):
+    shelf.shades()
+    before = shelf.paths[0].stat()
+    Image.new("L", (8, 8), 200).save(shelf.paths[0])
+    os.utime(shelf.paths[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert shelf.shades()[0] == 200
+
+
+def test_a_cut_off_file_is_made_again(shelf):
+    shelf.shades()
+    next(shelf.cache.folder.glob("*/*")).write_bytes(b"")
+    assert shelf.shades() == list(range(40)) and len(shelf.encoded) == 41
+
+
+def test_several_runs_can_fill_it_at_once(shelf):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: shelf.shades(), range(4))) == [list(range(40))] * 4
+
+
+def test_too_little_disk_is_found_before_encoding(shelf, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
+    with pytest.raises(CaptionerError, match=r"40 pictures need 720B.*CAPTIONER_CACHE"):
+        shelf.shades()
+    assert not shelf.encoded
+
+
+def test_a_picture_is_known_by_its_content_or_its_coco_number(tmp_path):
+    def same(first, second):
+        return bool(set(identities(tmp_path / first[0], first[1])) & set(identities(tmp_path / second[0], second[1])))
+
+    assert same(("COCO_val2014_000000000042.jpg", "aa"), ("000000000042.jpg", "bb"))
+    assert same(("a.jpg", "aa"), ("b.png", "aa"))
+    assert not same(("1.jpg", "aa"), ("1.jpg", "bb"))
