@@ -29,13 +29,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--data", dest="name", choices=presets, default="custom", help="the preset (default: custom)")
     parser.add_argument("--annotations", type=path, metavar="FILE", help="the captions file, in full or from DIR")
     parser.add_argument("--images", type=path, metavar="FOLDER", help="the pictures folder, in full or from DIR")
-    for column in ("image", "caption", "split"):
+    for column in ("image", "caption", "split", "style", "names", "objects"):
         parser.add_argument(f"--{column}-column", metavar="NAME", help=f"the column or JSON key of the {column}")
+    parser.add_argument("--instances", type=path, metavar="FILE", help="COCO's object labels, in full or from DIR")
     parser.add_argument("--year", type=int, choices=[2014, 2017], help="COCO's edition (default: the newest in DIR)")
     for split in ("val", "test"):
-        default = getattr(DataSource, f"{split}_fraction")
-        explanation = f"the share of pictures for a {split} split, if one is made (default: {default})"
-        parser.add_argument(f"--{split}-fraction", type=float, default=default, metavar="F", help=explanation)
+        explanation = f"the share of pictures for a {split} split, if one is made (default: 0.1, or 0 if they are few)"
+        parser.add_argument(f"--{split}-fraction", type=float, metavar="F", help=explanation)
     parser.add_argument("--quick", action="store_true", help="do not open the pictures")
     parser.add_argument("--all", action="store_true", help=f"list every fault, not the first {EXAMPLES} of each kind")
     args = parser.parse_args([_as_option(argument) for argument in argv])

@@ -9,14 +9,19 @@ from pathlib import Path
 from captioner.datasets.names import SPLITS, fold
 from captioner.datasets.readers.entries import Entry
 from captioner.datasets.readers.folders import Part, read_source, read_split_lists
+from captioner.datasets.readers.instances import label_objects
 from captioner.datasets.readers.pictures import Pictures
 from captioner.datasets.records import Dataset, ImageId, Record
 from captioner.datasets.source import DataSource
 from captioner.errors import CaptionerError
+from captioner.paths import expand_home
 
 log = logging.getLogger(__name__)
 
 MIN_VALIDATION_PICTURES = 2  # CIDEr is undefined for one.
+MIN_PICTURES_TO_SPLIT = 200
+DEFAULT_FRACTION = 0.1
+MAX_STYLES = 16
 
 
 @dataclass(slots=True)
@@ -26,17 +31,25 @@ class _Picture:
     path: Path
     captions: tuple[str, ...]
     split: str | None
+    entries: list[Entry]
 
 
 def load_dataset(source: DataSource) -> Dataset:
     """Read a data set without opening its pictures, and make the splits that it lacks."""
-    if not (source.val_fraction > 0 and 0 <= source.test_fraction < 1 - source.val_fraction):
-        raise CaptionerError("data.val_fraction must be above 0, data.test_fraction 0 or more, and their sum below 1.")
+    fractions = [DEFAULT_FRACTION if f is None else f for f in (source.val_fraction, source.test_fraction)]
+    if not (min(fractions) >= 0 and sum(fractions) < 1):
+        raise CaptionerError("data.val_fraction and data.test_fraction must be 0 or more, and their sum below 1.")
     form, parts, finder = read_source(source)
     pictures = _gather(parts, finder)
     pictures = _infer_splits(pictures, parts, finder)
     _complete_splits(pictures, source)
-    splits = {split: _records([p for p in pictures if p.split == split]) for split in SPLITS}
+    styles = {entry.style for picture in pictures for entry in picture.entries} - {""}
+    if len(styles) > MAX_STYLES and not source.style_column:
+        log.info("The style column has %d values, so it is not read as styles of caption.", len(styles))
+        styles.clear()
+    splits = {split: _records([p for p in pictures if p.split == split], bool(styles)) for split in SPLITS}
+    if source.instances:
+        splits = label_objects(splits, expand_home(source.root) / expand_home(source.instances))
     return Dataset(form, {split: records for split, records in splits.items() if records})
 
 
@@ -82,7 +95,10 @@ def _gather(parts: list[Part], finder: Pictures | None) -> list[_Picture]:
         for (name, split), entries in rows.items():
             path = finder.find(name, part.near, part.split) if finder else part.near / name
             captions = tuple(text for row in entries for text in row.captions) if entries[1:] else entries[0].captions
-            picture, place = _Picture(name, entries[0].id, path, captions, split), str(path) if finder else name
+            picture, place = (
+                _Picture(name, entries[0].id, path, captions, split, entries),
+                str(path) if finder else name,
+            )
             if not captions:
                 bare[place] = name
                 continue
@@ -90,8 +106,12 @@ def _gather(parts: list[Part], finder: Pictures | None) -> list[_Picture]:
             if owner is part or (split and first.split and split != first.split):
                 if (twin := found.setdefault((place, split), picture)) is not picture:
                     twin.captions += captions  # Two spellings of one name.
+                    twin.entries += entries
             elif sorted(first.captions) == sorted(captions):
                 first.split = first.split or split
+            elif {e.style for e in first.entries}.isdisjoint(e.style for e in entries):
+                first.captions += captions
+                first.entries += entries
             else:
                 raise CaptionerError(
                     f"{owner.file} and {part.file} give different captions for {name}. "
@@ -134,11 +154,17 @@ def _complete_splits(pictures: list[_Picture], source: DataSource) -> None:
             picture.split = "train"
     if "val" in given and not from_nothing:
         return
-    test_share = source.test_fraction if from_nothing else 0
     draws = sorted(((_draw(p.name), p) for p in pictures if p.split == "train"), key=lambda pair: pair[0])
+    automatic = DEFAULT_FRACTION if len(draws) >= MIN_PICTURES_TO_SPLIT and source.val_fraction != 0 else 0
+    val_share = automatic if source.val_fraction is None else source.val_fraction
+    test_share = (automatic if source.test_fraction is None else source.test_fraction) if from_nothing else 0
+    if not (val_share or test_share):
+        if source.val_fraction is None:
+            log.info("%d pictures are too few for validation to mean anything, so all are trained on.", len(draws))
+        return
     tests = sum(draw < test_share for draw, _ in draws)
-    vals = sum(draw < test_share + source.val_fraction for draw, _ in draws) - tests
-    vals = max(vals, min(MIN_VALIDATION_PICTURES, (len(draws) - tests) // 2))
+    vals = sum(draw < test_share + val_share for draw, _ in draws) - tests
+    vals = max(vals, min(MIN_VALIDATION_PICTURES, (len(draws) - tests) // 2)) if val_share else 0
     for rank, (_, picture) in enumerate(draws[: tests + vals]):
         picture.split = "test" if rank < tests else "val"
     names = " and ".join(split for split in SPLITS if split in given) or "none"
@@ -153,14 +179,25 @@ def _draw(name: str) -> float:
     return int.from_bytes(digest[:6]) / 2**48
 
 
-def _records(pictures: list[_Picture]) -> list[Record]:
+def _record(picture: _Picture, has_styles: bool) -> Record:
+    entries = picture.entries
+    styles = tuple(entry.style for entry in entries for _ in entry.captions) if has_styles else ()
+    names = tuple(dict.fromkeys(name for entry in entries for name in entry.names))
+    labelled = [entry.objects for entry in entries if entry.objects is not None]
+    objects = tuple(dict.fromkeys(kind for kinds in labelled for kind in kinds)) if labelled else None
+    return Record(picture.id, picture.path, picture.captions, styles, names, objects)
+
+
+def _records(pictures: list[_Picture], has_styles: bool = False) -> list[Record]:
     if len({picture.split for picture in pictures}) > 1:  # All splits at once: one record for each picture.
         merged: dict[Path, _Picture] = {}
         for picture in pictures:
             if (twin := merged.setdefault(picture.path, picture)).captions != picture.captions:
-                merged[picture.path] = replace(twin, captions=twin.captions + picture.captions)
+                merged[picture.path] = replace(
+                    twin, captions=twin.captions + picture.captions, entries=twin.entries + picture.entries
+                )
         pictures = list(merged.values())
-    records = [Record(picture.id, picture.path, picture.captions) for picture in pictures]
+    records = [_record(picture, has_styles) for picture in pictures]
     if len({record.id for record in records}) < len(records):  # Such as a/1.jpg and b/1.jpg, from two files.
         top = os.path.commonpath([record.path.absolute() for record in records])
         records = [replace(record, id=record.path.absolute().relative_to(top).as_posix()) for record in records]

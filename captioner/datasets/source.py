@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+NO_COLUMN = "none"  # As the name of an optional column, it says that the data has no such column.
+
 
 @dataclass(frozen=True)
 class DataSource:
@@ -15,5 +17,9 @@ class DataSource:
     caption_column: str | None = None
     split_column: str | None = None
     year: Literal[2014, 2017] | None = None  # COCO's edition. None takes the newest in `root`.
-    val_fraction: float = 0.1  # Used only when the files give no validation split.
-    test_fraction: float = 0.1  # Used only when the files give no splits at all.
+    val_fraction: float | None = None  # Used only when the files give no validation split. None goes by the size.
+    test_fraction: float | None = None  # Used only when the files give no splits at all.
+    style_column: str | None = None
+    names_column: str | None = None
+    objects_column: str | None = None
+    instances: Path | None = None  # COCO's instances_*.json, or a folder of them, inside `root` or absolute.

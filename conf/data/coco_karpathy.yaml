@@ -7,5 +7,9 @@ image_column: null
 caption_column: null
 split_column: null
 year: null
-val_fraction: 0.1
-test_fraction: 0.1
+val_fraction: null
+test_fraction: null
+style_column: null
+names_column: null
+objects_column: null
+instances: null

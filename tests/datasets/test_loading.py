@@ -62,7 +62,7 @@ def test_coco_with_a_test_split_among_the_validation_pictures(root, preset):
 def test_coco_with_validation_pictures_only_is_split(root):
     files = {"annotations/captions_train2014.json": coco([999]), "annotations/captions_val2014.json": coco(range(50))}
     write(root, files, [f"val2014/{n:012d}.jpg" for n in range(50)])
-    splits = load(root, "coco")
+    splits = load(root, "coco", val_fraction=0.1, test_fraction=0.1)
     assert list(splits) == ["train", "val", "test"]
     assert sum(map(len, splits.values())) == 50
     with pytest.raises(CaptionerError, match="captioner download coco"):
@@ -113,14 +113,14 @@ def test_a_picture_keeps_its_split_when_others_are_added(root):
 @pytest.mark.parametrize("prefix", "abcdefgh")
 def test_a_tiny_set_has_validation_pictures(root, prefix):
     write(root, {"captions.csv": table(f"{prefix}{n}.jpg" for n in range(8))})
-    assert len(load(root)["val"]) >= 2
+    assert len(load(root, val_fraction=0.1)["val"]) >= 2
 
 
 def test_image_folder_with_namesakes_and_no_validation_split(root):
     names = [f"{n}.jpg" for n in range(20)]
     files = {"train/metadata.csv": table(names), "test/metadata.jsonl": {"file_name": "0.jpg", "text": "A cat"}}
     write(root, files, ["test/0.jpg", *(f"train/{name}" for name in names)])
-    splits = load(root)
+    splits = load(root, val_fraction=0.1)
     assert splits["test"] == ["test/0.jpg"]
     assert sorted(splits["train"] + splits["val"]) == sorted(f"train/{name}" for name in names)
     assert len({record.id for record in read_references(root)}) == 21
@@ -218,3 +218,54 @@ def test_bad_sources(root, options, cause):
     write(root, {}, ["a.jpg"])
     with pytest.raises(CaptionerError, match=cause):
         load(root, **options)
+
+
+def records(root, **options):
+    return [record for split in load_dataset(DataSource("custom", root, **options)).splits.values() for record in split]
+
+
+def test_a_small_set_is_all_trained_on(root, caplog):
+    caplog.set_level("INFO")
+    write(root, {"captions.csv": table(f"{n}.jpg" for n in range(199))})
+    assert list(load(root)) == ["train"]
+    assert "too few for validation" in caplog.text
+    assert list(load(root, val_fraction=0.1, test_fraction=0.1)) == ["train", "val", "test"]
+
+
+def test_a_val_fraction_of_zero_trains_on_everything(root):
+    write(root, {"captions.csv": table(f"{n}.jpg" for n in range(200))})
+    assert list(load(root, val_fraction=0)) == ["train"]
+    assert list(load(root, val_fraction=0, test_fraction=0.1)) == ["train", "test"]
+
+
+def test_styles_names_and_objects(root):
+    rows = (
+        'image,caption,style,names,objects\na.jpg,A dog,short,"dog, pup",dog\na.jpg,A dog runs,long,,ball\nb.jpg,Sky\n'
+    )
+    write(root, {"a.csv": rows, "b.jsonl": {"image": "c.jpg", "caption": ["One", "Two"], "objects": []}})
+    assert [(r.captions, r.styles, r.names, r.objects) for r in records(root)] == [
+        (("A dog", "A dog runs"), ("short", "long"), ("dog", "pup"), ("dog", "ball")),
+        (("Sky",), ("",), (), None),
+        (("One", "Two"), ("", ""), (), ()),
+    ]
+    assert records(root, style_column="none")[0].styles == ()
+
+
+def test_files_in_different_styles_may_share_pictures(root):
+    write(root, {f"{style}.csv": f"image,caption,style\na.jpg,A {style} one,{style}" for style in ("long", "short")})
+    assert [(r.captions, r.styles) for r in records(root)] == [(("A long one", "A short one"), ("long", "short"))]
+
+
+def test_a_column_of_many_styles_describes_the_pictures(root):
+    write(root, {"art.csv": "image,caption,style\n" + "".join(f"{n}.jpg,Work {n},School {n}\n" for n in range(17))})
+    assert records(root)[0].styles == ()
+    assert records(root, style_column="style")[0].styles == ("School 0",)
+
+
+def test_objects_from_coco_instances(root):
+    notes = [{"id": n, "image_id": 1, "category_id": kind} for n, kind in enumerate([5, 6, 5])]
+    kinds = [{"id": 5, "name": "dog"}, {"id": 6, "name": "cat"}]
+    instances = coco([1, 2], "COCO_val2014_{:012d}.jpg") | {"annotations": notes, "categories": kinds}
+    write(root, {"captions.json": coco([1, 2, 3]), "labels/instances_val2014.json": instances})
+    assert [record.objects for record in records(root)] == [None] * 3
+    assert [record.objects for record in records(root, instances=Path("labels"))] == [("cat", "dog"), (), None]

@@ -75,6 +75,8 @@ def test_init_from_keeps_old_words_and_learns_new_ones(trained, command, sidecar
     root = sidecars("一只猫。A circle")
     arguments = [f"init_from={trained(decoder)}", "data=custom", f"data.root={root}", "trainer.learning_rate=0.03"]
     arguments += [
+        "data.val_fraction=0.1",
+        "data.test_fraction=0.1",
         "trainer.epochs=6",
         "trainer.batch_size=1",
         "objective.word_dropout=0",
@@ -142,7 +144,7 @@ def test_a_few_bad_pictures_and_overlong_captions_are_named_but_many_stop_it(com
     pictures[0].write_bytes(b"not a picture")
     for picture in pictures[1:4]:
         picture.with_suffix(".txt").write_text("word " * 300)
-    arguments = ["data=custom", f"data.root={root}", "data.test_fraction=0", "trainer.epochs=1"]
+    arguments = ["data=custom", f"data.root={root}", "data.val_fraction=0.1", "trainer.epochs=1"]
     result = command("train", *overrides("few", *arguments))
     assert result.status == 0 and f"Skipping {pictures[0]}" in result.err and "over 256 tokens" in result.err
     for picture in pictures[:5]:

@@ -15,13 +15,19 @@ from captioner.errors import CaptionerError
 log = logging.getLogger(__name__)
 
 
-def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key: str) -> Annotations:
+def coco_index(images: list[Any], annotations: list[Any]) -> Any:
     from pycocotools.coco import COCO
 
-    if not any(isinstance(note, dict) and caption_key in note for note in annotations):
-        raise NoCaptionsError(f"{file} has no annotation with a {caption_key!r}. Use COCO's captions_*.json files.")
     index = COCO()  # Its own loading uses the locale's encoding, and fails on a "categories" key.
     index.dataset = {"images": images, "annotations": annotations}
+    with contextlib.redirect_stdout(io.StringIO()):
+        index.createIndex()
+    return index
+
+
+def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key: str) -> Annotations:
+    if not any(isinstance(note, dict) and caption_key in note for note in annotations):
+        raise NoCaptionsError(f"{file} has no annotation with a {caption_key!r}. Use COCO's captions_*.json files.")
     place = "images"
     try:
         ids = {key: image["id"] for image in images for key in (image["id"], str(image["id"]))}
@@ -30,8 +36,7 @@ def read_coco(file: Path, images: list[Any], annotations: list[Any], caption_key
             note.setdefault("id", None)
             key = note["image_id"]
             note["image_id"] = ids[key] if key in ids else ids.get(str(key))  # To pycocotools, "1" is not 1.
-        with contextlib.redirect_stdout(io.StringIO()):
-            index.createIndex()
+        index = coco_index(images, annotations)
         entries = []
         for image in images:
             place = f"image {image['id']}"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from captioner.datasets.names import split_named
 from captioner.datasets.readers.entries import Entry, NoCaptionsError
 from captioner.datasets.readers.text import clean_captions
+from captioner.datasets.source import NO_COLUMN
 from captioner.errors import CaptionerError
 from captioner.pictures.loading import IMAGE_SUFFIXES
 
@@ -45,6 +46,9 @@ class Columns:
     image: str | None = None
     caption: str | None = None
     split: str | None = None
+    style: str | None = None
+    names: str | None = None
+    objects: str | None = None
 
 
 class Layout(NamedTuple):
@@ -53,6 +57,9 @@ class Layout(NamedTuple):
     image: int
     captions: list[int]
     split: int | None
+    style: int | None
+    names: int | None
+    objects: int | None
 
 
 def is_picture_name(cell: object) -> bool:
@@ -84,8 +91,12 @@ def find_layout(file: Path, header: Sequence[str], sample: Sequence[Sequence[Any
     splits = _find(header, columns.split, _SPLIT_HEADERS) or [
         i for i in every if values[i] and all(split_named(str(value)) for value in values[i])
     ]
+    labels = [
+        None if wanted == NO_COLUMN else next(iter(_find(header, wanted, (role,))), None)
+        for role, wanted in (("style", columns.style), ("names", columns.names), ("objects", columns.objects))
+    ]
     captions = _find(header, columns.caption, _CAPTION_HEADERS) or [
-        i for i in every if i not in (*images, *splits) and mostly(_is_prose, i)
+        i for i in every if i not in (*images, *splits, *labels) and mostly(_is_prose, i)
     ]
     if not captions:
         raise NoCaptionsError(f"{file}: none of {listing} holds captions. {_CHOOSE.format('caption')}")
@@ -96,11 +107,11 @@ def find_layout(file: Path, header: Sequence[str], sample: Sequence[Sequence[Any
             f"{file}: the captions could be in column {rivals}. {_CHOOSE.format('caption')} "
             "To read them all, head them caption_1, caption_2 and so on."
         )
-    others = [i for i in every if i not in (*images, *captions, *splits) and mostly(_is_prose, i)]
+    others = [i for i in every if i not in (*images, *captions, *splits, *labels) and mostly(_is_prose, i)]
     if others and not columns.caption:
         read, unread = (", ".join(repr(header[i].strip()) for i in group[:20]) for group in (captions, others))
         log.info("%s: reading captions from %s, and not from %s.", file, read, unread)
-    return Layout(images[0], captions, next((i for i in splits if i not in captions), None))
+    return Layout(images[0], captions, next((i for i in splits if i not in captions), None), *labels)
 
 
 def to_entries(file: Path, unit: str, rows: Iterable[tuple[int, Sequence[Any]]], layout: Layout) -> list[Entry]:
@@ -124,7 +135,19 @@ def _entry(row: Sequence[Any], layout: Layout) -> Entry:
     split = split_named(label) if label else None
     if label and not split:
         raise ValueError(f"{label[:40]!r} is not a split. Use train, val or test.")
-    return Entry(str(name), clean_captions([text for i in layout.captions for text in _texts(row[i])]), name, split)
+    captions = clean_captions([text for i in layout.captions for text in _texts(row[i])])
+    style = "" if layout.style is None else "".join(clean_captions([str(row[layout.style] or "")]))
+    names = () if layout.names is None else _nouns(row[layout.names])
+    objects = None if layout.objects is None or row[layout.objects] in (None, "") else _nouns(row[layout.objects])
+    return Entry(str(name), captions, name, split, style, names, objects)
+
+
+def _nouns(value: Any) -> tuple[str, ...]:
+    """A list, or text with commas between the nouns."""
+    try:
+        return clean_captions(noun for text in _texts([] if value == "[]" else value) for noun in text.split(","))
+    except ValueError:
+        return ()
 
 
 def _texts(value: Any) -> list[str]:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def read_delimited(file: Path, text: str, columns: Columns) -> Annotations:
     if not header:
         header = [str(i + 1) for i in range(max(2, min(map(len, sample))))]
         if len(header) == 2 and not columns.caption:
-            columns = Columns(columns.image, "2" if is_picture_name(sample[0][0]) else "1", columns.split)
+            columns = replace(columns, caption="2" if is_picture_name(sample[0][0]) else "1")
     layout = find_layout(file, header, sample, columns)
     _refuse_stacked_captions(file, rows[:_SAMPLE_ROWS], layout.captions[0])
     fitted = (

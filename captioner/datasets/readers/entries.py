@@ -13,6 +13,9 @@ class Entry(NamedTuple):
     captions: tuple[str, ...]
     id: ImageId
     split: str | None = None
+    style: str = ""
+    names: tuple[str, ...] = ()
+    objects: tuple[str, ...] | None = None
 
 
 class Annotations(NamedTuple):

@@ -53,7 +53,14 @@ def read_source(source: DataSource) -> tuple[str, list[Part], Pictures]:
     if not pictures.root.is_dir():
         raise CaptionerError(f"{pictures.root} is not a folder. Name the folder that holds the pictures.")
 
-    columns = Columns(source.image_column, source.caption_column, source.split_column)
+    columns = Columns(
+        source.image_column,
+        source.caption_column,
+        source.split_column,
+        source.style_column,
+        source.names_column,
+        source.objects_column,
+    )
     may_be_coco = source.name in ("coco", "shapes", "custom") and not source.annotations
     if may_be_coco and (coco := _read_coco_folder(root, pictures.root, source.year, columns)):
         return ("generated shapes" if source.name == "shapes" else coco[0]), coco[1], pictures
