@@ -34,8 +34,11 @@ class Meteor:
     """A running METEOR program. Close it after use."""
 
     def __init__(self) -> None:
-        command = [*JAVA, "-jar", str(require_meteor()), "-", "-", "-stdio", "-l", "en", "-norm"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
+        jar = require_meteor()
+        # By itself, the program cannot find its paraphrase table under a path that holds a space.
+        options = ["-stdio", "-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]
+        command, pipe = [*JAVA, "-jar", jar.name, "-", "-", *options], subprocess.PIPE
+        self._process = subprocess.Popen(command, cwd=jar.parent, stdin=pipe, stdout=pipe, encoding="utf-8")
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Floats:
         """(images, 23) counts that add up over a corpus."""
@@ -64,5 +67,5 @@ class Meteor:
             self._process.stdin.flush()
         lines = [self._process.stdout.readline() for _ in range(answers)]
         if not all(lines):
-            raise CaptionerError("METEOR's Java program stopped early. It needs 2 GB of free memory.")
+            raise CaptionerError("METEOR's Java program stopped early. Its own message, above, says why.")
         return [[float(value) for value in line.split()] for line in lines]

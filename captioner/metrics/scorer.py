@@ -2,11 +2,11 @@
 
 import hashlib
 import logging
-import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -19,11 +19,10 @@ from captioner.metrics.meteor import Meteor
 from captioner.metrics.ngrams import Floats, Lexicon, References, Sentence
 from captioner.metrics.result import Result
 from captioner.metrics.rouge import rouge_l
-from captioner.metrics.tokenizer import UNSPACED, split_words, word_tokens
+from captioner.metrics.tokenizer import CHARACTER, OTHER_PUNCTUATION, split_words, word_tokens
+from captioner.text.markers import drop_markers, find_marker
 
 log = logging.getLogger(__name__)
-
-_CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,15 @@ class Scorer:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         if not references or any(isinstance(group, str) or not group for group in references):
             raise CaptionerError("Scoring needs at least one image, and a list of one or more references for each.")
+        self._departures = _departures([*chain.from_iterable(references)], "references")
+        if "nomarkers" in self._departures:
+            references = [list(map(drop_markers, group)) for group in references]
         lexicon = Lexicon()
         self._encode_word = cache(lambda word: lexicon.encode(word_tokens(word)))
         self._texts = references
         self._sentences = [list(map(self._encode, group)) for group in references]
         self._references = References(self._sentences)
         self._cider = CiderD(self._references, lexicon)
-        self._has_characters = bool(_CHARACTER.search("".join(lexicon)))
         # Sorting by content keeps the intervals and the signature the same however the files were ordered.
         texts = ["\t".join(sorted(group)) for group in references]
         self._order = sorted(range(len(texts)), key=texts.__getitem__)
@@ -64,6 +65,9 @@ class Scorer:
         images = len(self._sentences)
         if isinstance(captions, str) or len(captions) != images:
             raise CaptionerError(f"Scoring needs a list with one caption for each of the {images:,} images.")
+        departures = _departures(captions, "captions")
+        if "nomarkers" in departures:
+            captions = list(map(drop_markers, captions))
         sentences = list(map(self._encode, captions))
         matches = self._references.match(sentences, range(images))
         cider = self._cider.score_matches(matches)
@@ -87,7 +91,7 @@ class Scorer:
 
         return Result(
             scores={name: score.item() for name, score in scores.items()},
-            signature=self._signature(captions),
+            signature=self._signature(departures),
             images=images,
             mean_length=float(matches.lengths.mean()),
             vocabulary=len(set("".join(sentences))),
@@ -100,10 +104,9 @@ class Scorer:
         """`Lexicon.encode(tokenize(caption))`, without making the list of tokens."""
         return "".join(map(self._encode_word, split_words(caption)))
 
-    def _signature(self, captions: Sequence[str]) -> str:
-        characters = self._has_characters or _CHARACTER.search("".join(captions))
+    def _signature(self, departures: set[str]) -> str:
         return (
-            f"tok:{'ptb+char' if characters else 'ptb'}|images:{len(captions)}"
+            f"tok:{'+'.join(['ptb', *sorted(departures | self._departures)])}|images:{len(self._sentences)}"
             f"|refs:{self._references.size}-{self._digest}|captioner:{__version__}"
         )
 
@@ -111,6 +114,15 @@ class Scorer:
 def score(captions: Sequence[str], references: Sequence[Sequence[str]], *, meteor: bool = False) -> Result:
     """Score one caption for each image against that image's references. A `Scorer` reuses the references."""
     return Scorer(references).score(captions, meteor=meteor)
+
+
+def _departures(texts: Sequence[str], side: str) -> set[str]:
+    """The signature's names for the ways in which these texts are not tokenised as the official scorer would."""
+    if marker := find_marker(texts):
+        log.warning("Markers such as %s are not words, so they were dropped from the %s.", marker, side)
+    beyond_ascii = "".join(text for text in texts if not text.isascii())
+    found = {"char": CHARACTER.search(beyond_ascii), "punct": OTHER_PUNCTUATION.search(beyond_ascii)}
+    return {name for name, match in (found | {"nomarkers": marker}).items() if match}
 
 
 def _apply(metrics: Sequence[_Metric], sums: Floats) -> dict[str, Floats]:

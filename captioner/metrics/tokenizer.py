@@ -5,20 +5,26 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 
-BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
-CLITIC = "'(?:[smd]|re|ve|ll)"
-STATES = "az|ark|del|ill|la|mass|miss|ore|pa|tex|wash"  # Abbreviations with a capital, ordinary words without.
+import regex
 
-# Chinese characters and Japanese kana. These scripts have no spaces, so each character is a token.
-UNSPACED = (
-    "\u3005-\u3007\u3041-\u3096\u309d-\u309f\u30a1-\u30fa\u30fc-\u30ff\u31f0-\u31ff"
-    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+from captioner.metrics.english import BEFORE_NUMBER, CLITIC, STATES
+from captioner.text.scripts import UNSPACED
+
+BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
+
+# These scripts have no spaces, so each character is a token, together with the marks that follow it.
+CHARACTER = regex.compile(rf"([{UNSPACED}][\p{{M}}--\p{{Variation_Selector}}]*)", regex.VERSION1)
+# Punctuation that English does not use, such as the danda and the Arabic comma. The official tokeniser keeps it as
+# words. Chinese and Japanese punctuation is left to `treebank`.
+OTHER_PUNCTUATION = regex.compile(
+    rf"[[\p{{P}}--[\x00-\xff\u2000-\u206f\u3000-\u30ff\ufe10-\ufe6f\uff00-\uff65{UNSPACED}]]\xa1\xbf\u201a\u201e]",
+    regex.VERSION1,
 )
-_CHARACTER = re.compile(f"([{UNSPACED}][\u3099\u309a]?)")  # A kana's voicing mark may be stored apart from it.
+# In models of format 1, a Thai, Lao, Khmer or Burmese token is a whole clause, which keeps the spaces around it.
+_CHINESE_OR_JAPANESE = rf"(?![\u0e00-\u17ff])[{UNSPACED}]"
 
 # Two kinds of abbreviation depend on the next word; all else is decided a word at a time. A letter is an initial
-# unless a sentence follows, and these words are abbreviations only before a number.
-BEFORE_NUMBER = ("no", "nos", "fig", "figs", "art", "ca", "op", "pp", "prop")
+# unless one of these words opens a sentence after it, and some words are abbreviations only before a number.
 _OPENER = (
     "A|About|According|Additionally|After|An|As|At|But|Earlier|He|Her|Here|However|If|In|It|Last|Many|More|Now|Once|"
     "One|Other|Our|She|Since|So|Some|Such|That|The|Their|Then|There|These|They|This|We|What|When|While|Yet|You"
@@ -30,7 +36,7 @@ _FULL_STOP = re.compile(
 _NEEDLESS_SPACE = re.compile(
     rf" (?=(?:{CLITIC}|n't|%)(?: |$)|[)\]}}])|(?<=[(\[{{]) |(?<=[$#]) (?=\d)"
     rf"|(?<=\bcan) (?=not(?: |$))|(?:(?<=\bgon)|(?<=\bwan)) (?=na(?: |$))|(?<=\by') (?=[a-z])"
-    rf"|(?<=[{UNSPACED}]) | (?=[{UNSPACED}])"
+    rf"|(?<={_CHINESE_OR_JAPANESE}) | (?={_CHINESE_OR_JAPANESE})"
 )
 
 
@@ -41,7 +47,9 @@ def tokenize(text: str) -> list[str]:
 
 def split_words(text: str) -> list[str]:
     """The first half of `tokenize`: pieces whose tokens do not depend on their neighbours."""
-    return _FULL_STOP.sub(" ", text if text.isascii() else " ".join(_CHARACTER.split(text))).split()
+    if not text.isascii():
+        text = " ".join(CHARACTER.split(OTHER_PUNCTUATION.sub(" ", text)))
+    return _FULL_STOP.sub(" ", text).split()
 
 
 @lru_cache(maxsize=2**18)  # Captions repeat their words, so the rules run on about one word in a hundred.

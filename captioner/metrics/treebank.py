@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import regex
 from nltk.tokenize import NLTKWordTokenizer
 
-from captioner.metrics.tokenizer import BEFORE_NUMBER, CLITIC, STATES
+from captioner.metrics.english import BEFORE_NUMBER, CLITIC, STATES
 
 _NLTK = NLTKWordTokenizer()
 

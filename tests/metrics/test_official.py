@@ -1,3 +1,8 @@
+import gzip
+from pathlib import Path
+
+from captioner.metrics import meteor
+
 """Given the same tokens, every metric equals pycocoevalcap's."""
 
 import shutil
@@ -75,3 +80,12 @@ def test_meteor(monkeypatch):
     np.testing.assert_allclose(result.per_image["METEOR"], 100 * np.array(per_image), atol=1e-9)
     low, high = result.intervals["METEOR"]
     assert low < result.scores["METEOR"] < high
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+def test_meteor_under_a_path_with_a_space(tmp_path, monkeypatch):
+    (tmp_path / "my tools/data").mkdir(parents=True)
+    (tmp_path / "my tools/data/paraphrase-en.gz").write_bytes(gzip.compress(b"0.5\nxx\nyy\n"))
+    jar = Path(shutil.copy(meteor.require_meteor(), tmp_path / "my tools"))
+    monkeypatch.setattr(meteor, "require_meteor", lambda: jar)
+    assert score(["xx", "xx"], [["yy"], ["zz"]], meteor=True).per_image["METEOR"].astype(bool).tolist() == [True, False]

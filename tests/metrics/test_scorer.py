@@ -45,6 +45,26 @@ def test_the_signature_tells_references_and_tokenisers_apart():
     assert score(["一只狗", "猫"], [["一只狗。"], ["一只猫"]]).signature.startswith("tok:ptb+char|")
 
 
+@pytest.mark.parametrize("form", ["<start> {} <end>", "startseq {} endseq", "[CLS] {} [SEP]", "<s>{}</s><pad>"])
+def test_markers_are_not_words(form, caplog):
+    captions, references = ["some birds", "a cat sleeps"], ["a red kite", "a cat"]
+    marked = score([form.format(text) for text in captions], [[form.format(text)] for text in references])
+    assert marked.scores == score(captions, [[text] for text in references]).scores
+    assert marked.signature.startswith("tok:ptb+nomarkers|")
+    assert caplog.text.count("Markers such as") == 2
+
+
+def test_punctuation_of_other_scripts_matches_nothing():
+    result = score(["लाल बस।", "قطة، سوداء"], [["काला कुत्ता।"], ["قارب، أبيض"]])
+    assert (round(result.scores["BLEU-1"], 6), result.signature.split("|")[0]) == (0, "tok:ptb+punct")
+
+
+def test_a_near_match_in_thai_scores_well():
+    result = score(["แมวสองตัวนอนอยู่บนพื้น", "นกบิน"], [["แมวสามตัวนอนอยู่บนพื้น"], ["นกบิน"]])
+    assert result.scores["BLEU-4"] > 60
+    assert result.signature.startswith("tok:ptb+char|")
+
+
 def test_the_interval_of_a_mean_is_two_standard_errors_each_way():
     result = score(sentences(2), REFERENCES)
     mean, error = result.scores["ROUGE-L"], result.per_image["ROUGE-L"].std() / math.sqrt(200)

@@ -37,6 +37,11 @@ OTHERS = {
     "개가 달린다.": "개가 달린다",
     "一只狗，穿着T恤。": "一 只 狗 穿 着 t 恤",
     "「犬」がボールを追う！": "犬 が ボ ー ル を 追 う",
+    "कुत्ता दौड़ रहा।": "कुत्ता दौड़ रहा",
+    "قطة سوداء، تحت كرسي؟": "قطة سوداء تحت كرسي",
+    "¿Un perro? „Ja“ ውሻ።": "un perro ja ውሻ",
+    "สุนัขวิ่ง 2 ตัว": "สุ นั ข วิ่ ง 2 ตั ว",
+    "ໝານ້ອຍ ឆ្កែ។ ခွေး၏။": "ໝ າ ນ້ ອ ຍ ឆ្ កែ ခွေး ၏",
 }
 
 
@@ -58,6 +63,10 @@ def test_the_expected_tokens_are_the_official_ones():
 )
 def test_detokenize_reads_as_written(text):
     assert detokenize(tokenize(text)) == text
+
+
+def test_the_thai_clauses_of_a_format_1_model_keep_their_spaces():
+    assert detokenize(["สุนัขวิ่ง", "แมวนอน"]) == "สุนัขวิ่ง แมวนอน"
 
 
 def test_detokenize_does_not_import_nltk():
