@@ -1,12 +1,9 @@
-import gzip
-from pathlib import Path
-
-from captioner.metrics import meteor
-
 """Given the same tokens, every metric equals pycocoevalcap's."""
 
+import gzip
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +14,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
+from captioner.metrics import meteor
 from captioner.metrics.cider import CiderD
 from captioner.metrics.scorer import Scorer, score
 
