@@ -121,10 +121,6 @@ def write_report(
     )
     for index, (record, best) in enumerate(zip(records, captions, strict=True)):
         scores = {name: result.per_image[name][index] for name in shown}
-        report.add(
-            CaptionedPicture(
-                record.path, best.text, best.words, best.probabilities, best.attention, record.captions, scores
-            )
-        )
+        report.add(CaptionedPicture.of(record.path, best, record.captions, scores))
     report.write(path)
     log.info("Wrote %s", path)

@@ -30,7 +30,7 @@ class Illustrations:
             self.report = Report("Captions")
 
     def add(self, path: Path, caption: "Caption") -> None:
-        entry = CaptionedPicture(path, caption.text, caption.words, caption.probabilities, caption.attention)
+        entry = CaptionedPicture.of(path, caption)
         self.added += 1
         if self.page:
             self.report.add(entry)

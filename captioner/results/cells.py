@@ -5,12 +5,12 @@ import re
 # Controls, line breaks, a file name's undecodable bytes, a backslash that would itself read as an escape,
 # and the spaces and quotes around a cell, which reading takes off.
 _CODE = r"u(00[01][0-9a-f]|002[02]|005c|0085|202[89]|d[89a-f][0-9a-f]{2})"
-_UNSAFE = re.compile(rf'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|\\(?={_CODE})|^ | $|^"(?=.*"$)')
-_FORMULA = r"(?=['\s]*[-=+@])"
+UNSAFE = re.compile(rf'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|\\(?={_CODE})|^ | $|^"(?=.*"$)')
+FORMULA = r"(?=['\s]*[-=+@])"
 
 
 def escape(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def unescape(text: str) -> str:
@@ -25,8 +25,8 @@ def unquote(cell: str) -> str:
 
 def guard(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return re.sub(f"^{_FORMULA}", "'", cell)
+    return re.sub(f"^{FORMULA}", "'", cell)
 
 
 def unguard(cell: str) -> str:
-    return re.sub(f"^'{_FORMULA}", "", cell)
+    return re.sub(f"^'{FORMULA}", "", cell)

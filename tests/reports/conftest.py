@@ -3,6 +3,43 @@ import pytest
 from PIL import ExifTags, Image
 
 from captioner.reports.captioned import CaptionedPicture
+from captioner.reports.page import Report
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report of some entries. Any script error or request for another file fails the test."""
+    faults = []
+
+    def open_page(entries, report=None, context=None, **device):
+        report = report or Report("Report")
+        for entry in entries:
+            report.add(entry)
+        report.write(tmp_path / "report.html")
+        address = (tmp_path / "report.html").as_uri()
+        page = (context or browser.new_context(offline=True, **device)).new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith((address, "blob:")) or faults.append(request.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert not faults
+
+
+@pytest.fixture
+def entry(tmp_path):
+    def make(name="a.png", caption="a dog", probabilities=None, **fields):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (40, 2)).save(tmp_path / name)
+        words = caption.split()
+        probabilities, fields = probabilities or [0.5] * len(words), {"confidence": 0.5} | fields
+        return CaptionedPicture(tmp_path / name, caption, words, probabilities, **fields)
+
+    return make
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import io
 import random
-import shutil
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -8,58 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from captioner import ImageError
 from captioner.reports.captioned import CaptionedPicture
-from captioner.reports.page import Report
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("needs chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report of some entries. Any script error or request for another file fails the test."""
-    faults = []
-
-    def open_page(entries, report=None, **device):
-        report = report or Report("Report")
-        for entry in entries:
-            report.add(entry)
-        report.write(tmp_path / "report.html")
-        address = (tmp_path / "report.html").as_uri()
-        page = browser.new_page(offline=True, **device)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url == address or faults.append(request.url))
-        page.goto(address)
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert not faults
-
-
-@pytest.fixture
-def entry(tmp_path):
-    def make(name="a.png", caption="a dog", probabilities=None, **fields):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new("RGB", (40, 2)).save(tmp_path / name)
-        words = caption.split()
-        return CaptionedPicture(tmp_path / name, caption, words, probabilities or [0.5] * len(words), None, **fields)
-
-    return make
+from captioner.reports.page import MAX_NAMED, Report
 
 
 def texts(page, selector):
     return page.locator(selector).all_text_contents()
+
+
+def photo_is_in_view(page, index):
+    toolbar, stage = page.locator(".toolbar").bounding_box(), page.locator(".stage").nth(index).bounding_box()
+    return toolbar["y"] + toolbar["height"] <= stage["y"] <= page.viewport_size["height"] - stage["height"]
 
 
 def test_sorting_and_searching(visit, entry):
@@ -85,17 +45,21 @@ def test_sorting_and_searching(visit, entry):
 
 
 def test_without_scores_or_attention(visit, entry, tmp_path, caplog):
-    entries = [entry("x/a.png", "a big dog", [0.6] * 3), entry("y/a.png", "a cat", [0.9, 0.3]), entry("gone.png", "")]
+    entries = [
+        entry("x/a.png", "a big dog", [0.1] * 3, confidence=0.6),
+        entry("y/a.png", "a cat", [0.9, 0.3], confidence=0.2),
+        entry("gone.png", "", confidence=0),
+    ]
     (tmp_path / "gone.png").unlink()
     page = visit(entries)
     assert texts(page, ".name") == ["gone.png", "y/a.png", "x/a.png"]
-    assert texts(page, "dd") == ["0.0", "52.0", "60.0"]
+    assert texts(page, "dd") == ["0.0", "20.0", "60.0"]
     assert "could not be read" in texts(page, ".stage")[0] and "gone.png" in caplog.text
     assert tmp_path.name not in page.content()
-    page.focus("#order")
-    for readout in ["a · 90%", "cat · 30%", "a · 60%"]:
+    page.locator(".edit").first.focus()
+    for readouts in [["a · 90%"], ["cat · 30%"], [], ["a · 10%"]]:  # The third stop is the Edit button.
         page.keyboard.press("Tab")
-        assert texts(page, ".readout:visible") == [readout]
+        assert texts(page, ".readout:visible") == readouts
     assert not page.locator("canvas:visible").count()
 
 
@@ -120,9 +84,118 @@ def test_the_keyboard_brings_the_photo_into_view(visit, entry):
     page = visit([entry(caption="dog")] * 6, viewport={"width": 360, "height": 640})
     page.locator(".word").last.focus()
     for index in (4, 3, 2):
+        page.keyboard.press("Shift+Tab")  # To the card's Edit button.
         page.keyboard.press("Shift+Tab")
-        toolbar, stage = page.locator(".toolbar").bounding_box(), page.locator(".stage").nth(index).bounding_box()
-        assert toolbar["y"] + toolbar["height"] <= stage["y"] <= 640 - stage["height"]
+        assert photo_is_in_view(page, index)
+
+
+def test_a_tap_brings_the_photo_into_view(visit, entry):
+    page = visit([entry(caption="dog")] * 6, viewport={"width": 360, "height": 640}, has_touch=True)
+    word = page.locator(".word").nth(2)
+    page.evaluate("y => scrollTo(0, y)", word.bounding_box()["y"] - 160)
+    assert not photo_is_in_view(page, 2)
+    word.tap()
+    assert photo_is_in_view(page, 2) and texts(page, ".readout:visible") == ["dog · 50%"]
+
+
+def test_a_search_matches_whole_words_and_marks_them(visit, entry):
+    page = visit(
+        [
+            entry("1.png", "A red Car, parked."),
+            entry("scarf.png", "a man carrying a bag"),
+            entry("car_2.png", "a ﬁne cafe\u0301", references=["Two cars"]),
+            replace(entry("4.png", "一 只 小 猫 在 car"), caption="一只小猫在car"),
+        ]
+    )
+    for query, names, marked in [
+        ("car", ["1.png", "4.png", "car_2.png"], ["Car", "car", "car"]),
+        ("man car*", ["scarf.png"], ["man", "carrying"]),
+        ("café fine", ["car_2.png"], ["cafe\u0301", "ﬁne"]),
+        ("小猫", ["4.png"], ["小猫"]),
+        ("ca", [], []),
+    ]:
+        page.fill("#search", query)
+        assert texts(page, ".name") == names
+        assert page.evaluate("[...CSS.highlights.get('match')].map(String)") == marked
+        assert page.is_visible("#nothing") == (not names)
+
+
+def test_back_restores_the_search_the_order_and_their_cards(visit, entry):
+    page = visit([entry("1.png", "a cat", confidence=0.1), entry("2.png", "a cat"), entry("3.png", "a dog")])
+    page.fill("#search", "cat")
+    page.select_option("#order", label="Confidence, best first")
+    page.goto("about:blank")
+    page.go_back()
+    assert (page.input_value("#search"), page.input_value("#order")) == ("cat", "Confidence, best first")
+    assert texts(page, ".name") == ["2.png", "1.png"]
+
+
+def test_printing_gives_every_photo(visit, entry):
+    entries = [entry(f"{number}.png") for number in range(60)]
+    for number, each in enumerate(entries):
+        Image.new("RGB", (40, 2), (4 * number,) * 3).save(each.image)
+    page = visit(entries)
+    assert page.locator("article").count() < 60
+    assert len(re.findall(rb"/Subtype /Image\s+/Width 320\b", page.pdf())) == 60
+
+
+def test_words_are_shown_within_the_exact_caption(visit, entry):
+    written = {
+        "A dog's ball, (red) — “big”.": ["A", "dog's", "ball,", "(red)", "—", "“big”."],
+        "猫猫 猫猫 and 2 cats。": ["猫", "猫", "猫", "猫", "and", "2", "cats。"],
+        "แมวนั่ง บนโต๊ะ": ["แ", "ม", "ว", "นั่", "ง", "บ", "น", "โ", "ต๊", "ะ"],
+        "un chat\u00a0!": ["un", "chat", "!"],
+        "קופסת Coca Cola": ["קופסת", "Coca", "Cola"],
+    }
+    page = visit(replace(entry(caption=" ".join(words)), caption=text) for text, words in written.items())
+    assert page.locator(".caption").all_inner_texts() == list(written)
+    assert texts(page, ".word") == [word for words in written.values() for word in words]
+    hebrew, coca, cola = (page.locator(".word").nth(index).bounding_box()["x"] for index in (-3, -2, -1))
+    assert coca < cola < hebrew
+
+
+def test_a_caption_without_probabilities_comes_last_and_claims_no_confidence(visit, entry):
+    page = visit([CaptionedPicture(entry("1.png").image, "Rex, asleep."), entry("2.png", confidence=0.9)])
+    assert texts(page, ".caption") == ["a dog", "Rex, asleep."]
+    assert texts(page, "dd") == ["90.0"] and texts(page, ".word") == ["a", "dog"]
+
+
+def test_the_page_explains_what_it_shows(visit, entry, scene):
+    assert texts(visit([entry()]), "#help h2") == ["Confidence", "Words", "Correcting"]
+    page = visit([scene()], Report("Report", {"BLEU-4": "30.0 [29.0, 31.0]"}))
+    assert texts(page, "#help h2") == ["Confidence", "Words", "Colours", "Scores and intervals", "Correcting"]
+    assert not page.locator("#missing").count()
+
+
+def test_missing_pictures_are_named_without_their_paths(visit, entry, tmp_path):
+    report, broken = Report("Report", root=tmp_path), tmp_path / "x/<b>.png"
+    report.interrupted = True
+    report.leave_out(broken, ImageError(f"{broken}: damaged picture"))
+    for number in range(MAX_NAMED + 2):
+        report.leave_out(tmp_path / f"x/{number}.png", "trained on")
+    page = visit([entry("x/a.png")], report)
+    assert "stopped early" in page.inner_text("#missing") and "103 of 104" in page.inner_text("#missing")
+    assert texts(page, "#missing summary") == ["trained on (102)", "damaged picture (1)"]
+    many, one = texts(page, "#missing details p")
+    assert many.endswith("x/99.png and 2 more") and one == "x/<b>.png"
+    assert texts(page, ".name") == ["x/a.png"] and tmp_path.name not in page.content()
+
+
+def test_an_incomplete_report_never_replaces_a_fuller_one(entry, tmp_path):
+    def write(pictures, interrupted=False, unreadable=False):
+        report = Report("Report")
+        report.interrupted = interrupted
+        if unreadable:
+            report.leave_out(tmp_path / "bad.png", "damaged")
+        for _ in range(pictures):
+            report.add(entry())
+        return report.write(tmp_path / "r.html").name
+
+    assert write(1, interrupted=True) == write(3) == "r.html"
+    whole = (tmp_path / "r.html").read_bytes()
+    assert write(2, interrupted=True) == write(2, unreadable=True) == "r.incomplete.html"
+    assert (tmp_path / "r.html").read_bytes() == whole
+    assert write(3, unreadable=True) == write(1) == "r.html"
 
 
 def test_text_stays_text(visit, entry):

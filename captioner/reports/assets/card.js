@@ -1,16 +1,7 @@
-"use strict";
-
-// Cards are built a screenful or two at a time, so the page costs little however many records it holds.
-const BATCH = 48;
+// A photo with its caption, whose words show their probability and attention. cards.py makes the records.
 
 const $ = (selector, root = document) => root.querySelector(selector);
-const { measures, palette } = JSON.parse($("#settings").textContent);
-const records = Array.from(document.querySelectorAll(".record"), (script) => JSON.parse(script.textContent));
-const fold = (text) => text.normalize("NFKC").toLowerCase();
-const byName = new Intl.Collator(undefined, { numeric: true }).compare;
-let matches = [];
-
-for (const record of records) record.text = fold([record.name, record.caption, ...record.references].join("\n"));
+const percent = (probability) => `${(100 * probability).toFixed(probability < 0.1 ? 1 : 0)}%`;
 
 // Everything a user wrote enters the page through here or textContent, and so stays text.
 function element(tag, className, ...children) {
@@ -18,9 +9,6 @@ function element(tag, className, ...children) {
   node.append(...children);
   return node;
 }
-
-const percent = (probability) => `${(100 * probability).toFixed(probability < 0.1 ? 1 : 0)}%`;
-const chosenOrder = () => $("#order").selectedOptions[0].dataset;
 
 function paintAttention(canvas, record, index) {
   const [rows, columns] = record.grid;
@@ -39,21 +27,25 @@ function paintAttention(canvas, record, index) {
   context.putImageData(veil, 0, 0);
 }
 
+// Words are found in the caption's own text, which therefore appears exactly as written, with or without spaces.
 function fillCaption(card, record) {
   const [caption, canvas, readout] = [".caption", "canvas", ".readout"].map((selector) => $(selector, card));
+  const showPhoto = () => $(".stage", card).scrollIntoView({ block: "nearest" });
+  let rest = record.caption;
   const words = record.words.map((text, index) => {
     const word = element("span", "word", text);
+    const start = rest.indexOf(text);
+    if (start < 0) return word;
+    caption.append(rest.slice(0, start), word);
+    rest = rest.slice(start + text.length);
     word.tabIndex = 0;
     word.style.setProperty("--probability", percent(record.probabilities[index]));
     word.onpointerenter = word.onfocus = () => show(index);
-    word.onkeyup = (event) => event.key === "Tab" && $(".stage", card).scrollIntoView({ block: "nearest" });
-    // Chinese has no spaces: follow the caption on whether one stands between two words.
-    const last = record.words[index - 1];
-    const joined = record.caption.includes(last + text) && !record.caption.includes(`${last} ${text}`);
-    caption.append(index === 0 || joined ? "" : " ", word);
+    word.onclick = showPhoto;
+    word.onkeyup = (event) => event.key === "Tab" && showPhoto();
     return word;
   });
-  if (!words.length) caption.textContent = record.caption || "(empty caption)";
+  caption.append(rest);
 
   function show(index) {
     words.forEach((word, other) => word.classList.toggle("shown", other === index));
@@ -67,7 +59,7 @@ function fillCaption(card, record) {
   caption.addEventListener("focusout", () => show(-1));
 }
 
-function buildCard(record) {
+function buildCard(record, shownMeasures, sortedBy) {
   const card = $("#card").content.firstElementChild.cloneNode(true);
   fillCaption(card, record);
   if (record.photo) {
@@ -76,36 +68,11 @@ function buildCard(record) {
   } else {
     $(".photo", card).replaceWith("The picture could not be read");
   }
-  for (const name of measures.filter((name) => name in record.scores)) {
+  for (const name of shownMeasures.filter((name) => name in record.scores)) {
     const pair = [element("dt", "", name), element("dd", "", record.scores[name].toFixed(1))];
-    $(".scores", card).append(element("div", name === chosenOrder().measure ? "sorted" : "", ...pair));
+    $(".scores", card).append(element("div", name === sortedBy ? "sorted" : "", ...pair));
   }
   $(".references", card).append(...record.references.map((text) => element("li", "", text)));
   $(".name", card).textContent = record.name;
   return card;
 }
-
-function showMore() {
-  const shown = $("#cards").childElementCount;
-  $("#cards").append(...matches.slice(shown, shown + BATCH).map(buildCard));
-  $("#more").hidden = shown + BATCH >= matches.length;
-}
-
-function refresh() {
-  const terms = fold($("#search").value).split(/\s+/);
-  const { measure, sign } = chosenOrder();
-  const key = (record) => (measure in record.scores ? sign * record.scores[measure] : Infinity);
-  matches = records.filter((record) => terms.every((term) => record.text.includes(term)));
-  matches.sort((a, b) => key(a) - key(b) || byName(a.name, b.name));
-
-  const all = `${records.length.toLocaleString("en")} image${records.length === 1 ? "" : "s"}`;
-  $("#count").textContent = matches.length < records.length ? `${matches.length.toLocaleString("en")} of ${all}` : all;
-  scrollTo(0, Math.min(scrollY, $("header").offsetHeight));
-  $("#cards").replaceChildren();
-  showMore();
-}
-
-$("#search").oninput = $("#order").onchange = refresh;
-$("#more").onclick = showMore;
-new IntersectionObserver((seen) => seen.at(-1).isIntersecting && showMore(), { rootMargin: "800px" }).observe($("#more"));
-refresh();
