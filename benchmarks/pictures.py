@@ -17,7 +17,7 @@ import captioner as api
 from benchmarks.timing import Measurement, captioner, take_turns
 from captioner.encoders.feature_cache import FeatureCache
 from captioner.inference.on_torch import TorchCaptioner
-from captioner.pictures.loading import find_images
+from captioner.pictures.finding import find_images
 from captioner.runtime import Runtime
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data/photos").glob("*.jpg"))

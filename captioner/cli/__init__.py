@@ -7,6 +7,7 @@ import argparse
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from captioner import __version__
@@ -26,6 +27,17 @@ COMMANDS = {
     "gradients": "plot how gradients decay back through time",
 }
 RUN_A_MODEL = ("train", "caption", "evaluate", "export", "gradients")
+OPEN_PICTURES = (*RUN_A_MODEL, "inspect", "serve")
+
+
+def trust_own_picture_checks() -> None:
+    """Pillow's limit is below a phone's photo, and it warns of odd metadata that the loader does without."""
+    from PIL import Image
+
+    from captioner.pictures import MAX_PIXELS
+
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     collect_seldom()
     if command in RUN_A_MODEL:
         reuse_freed_memory()
+    if command in OPEN_PICTURES:
+        trust_own_picture_checks()
     log = show_messages(command)
     try:
         status = importlib.import_module(f"captioner.cli.{command}").main(list(argv[1:]))

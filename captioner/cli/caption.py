@@ -40,7 +40,8 @@ def main(argv: list[str]) -> int:
     from tqdm import tqdm
 
     from captioner.cli.illustrations import FIGURE_SUFFIX, Illustrations
-    from captioner.pictures.loading import ImageError, find_images
+    from captioner.pictures.finding import find_images
+    from captioner.pictures.loading import ImageError
     from captioner.results import open_writer
 
     def find() -> Iterator[Path]:

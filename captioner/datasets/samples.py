@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError
-from captioner.paths import cache_root
-from captioner.pictures.digests import digest_files, identities
+from captioner.pictures.identity import Identity, SeenPictures, identify
 from captioner.pictures.loading import ImageError
 
 log = logging.getLogger(__name__)
@@ -19,18 +18,22 @@ NAMED = 20
 
 class Sample(NamedTuple):
     record: Record
-    digest: str
+    identity: Identity
+
+    @property
+    def digest(self) -> str:
+        return self.identity.digest
 
     @property
     def identities(self) -> list[int]:
-        return identities(self.record.path, self.digest)
+        return self.identity.format_1_marks()
 
 
 def find_samples(records: Sequence[Record]) -> list[Sample]:
     """The records whose files can be read."""
-    digests = digest_files([record.path for record in records], cache_root())
-    _report([digest for digest in digests if isinstance(digest, ImageError)], len(records))
-    return [Sample(record, digest) for record, digest in zip(records, digests, strict=True) if isinstance(digest, str)]
+    found = identify([record.path for record in records])
+    _report([each for each in found if isinstance(each, ImageError)], len(records))
+    return [Sample(record, each) for record, each in zip(records, found, strict=True) if isinstance(each, Identity)]
 
 
 def keep_decodable(
@@ -42,8 +45,10 @@ def keep_decodable(
     return [sample for sample in samples if sample.digest not in failures]
 
 
-def unseen(samples: Sequence[Sample], seen: set[int]) -> list[Sample]:
-    return [sample for sample in samples if seen.isdisjoint(sample.identities)]
+def unseen(samples: Sequence[Sample], seen: SeenPictures) -> list[Sample]:
+    """The samples that are neither among the seen pictures nor twins of them."""
+    were_seen = seen.contains([sample.identity for sample in samples])
+    return [sample for sample, was_seen in zip(samples, were_seen, strict=True) if not was_seen]
 
 
 def _report(failures: Sequence[ImageError], total: int) -> None:

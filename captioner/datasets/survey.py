@@ -9,10 +9,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from captioner.datasets.names import world_name
 from captioner.datasets.records import Dataset
 from captioner.metrics.tokenizer import tokenize
 from captioner.pictures.loading import ImageError, load_image
+from captioner.pictures.names import world_name
 from captioner.pictures.preprocessing import load_ahead
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS, Vocabulary
 

@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from captioner.decoding.captions import Caption
-from captioner.inference.base import Captioner, Picture
+from captioner.inference.base import Captioner
 from captioner.metrics.scorer import score
 from captioner.pictures.loading import ImageError
+from captioner.pictures.sources import Picture
 
 # Rounding can tip a near tie between two words, so not even float32 is asked to agree always.
 LEAST_SAME = 0.9

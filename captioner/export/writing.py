@@ -18,13 +18,14 @@ from captioner.export.agreement import Agreement, compare, patterns
 from captioner.export.assembly import assemble
 from captioner.export.quantization import quantize
 from captioner.export.tracing import trace
-from captioner.inference.base import Picture
 from captioner.inference.on_onnx import FORMAT_VERSION, METADATA_KEY, Metadata, OnnxCaptioner
 from captioner.inference.on_torch import TorchCaptioner
 from captioner.model.file import load_model
 from captioner.model.model import Model
-from captioner.pictures.loading import ImageError, find_images
+from captioner.pictures.finding import find_images
+from captioner.pictures.loading import ImageError
 from captioner.pictures.preprocessing import Pixels, Preprocessing, load_ahead
+from captioner.pictures.sources import Picture
 
 log = logging.getLogger(__name__)
 FEWEST_FOR_INT8, MOST_FOR_INT8 = 24, 72

@@ -13,14 +13,13 @@ from captioner.datasets.samples import Sample
 from captioner.datasets.source import DataSource
 from captioner.decoding.captions import Caption
 from captioner.decoding.options import Decoding
-from captioner.paths import expand_home
-from captioner.pictures.loading import ImageError
+from captioner.pictures.identity import SeenPictures
+from captioner.pictures.loading import ImageError, Source
 from captioner.pictures.preprocessing import Pixels, Preprocessing, batched, load_ahead
+from captioner.pictures.sources import Picture, as_source, is_one_picture
 
 PathLike = str | os.PathLike[str]
-Picture = PathLike | Image.Image
 AnyPicture = TypeVar("AnyPicture", bound=Picture)
-SINGLE = (str, os.PathLike, Image.Image)
 DEFAULTS = Decoding()
 BEAMS_AT_ONCE = 384
 
@@ -40,10 +39,12 @@ class Captioner(ABC):
     def caption(self, pictures: Iterable[Picture], options: Decoding = DEFAULTS) -> list[str]: ...
 
     def caption(self, pictures: Picture | Iterable[Picture], options: Decoding = DEFAULTS) -> str | list[str]:
-        """The best caption of a path or Pillow image, or of each of several. A bad picture raises `ImageError`."""
-        if isinstance(pictures, SINGLE):
-            return self.caption([pictures], options)[0]
-        return [candidates[0].text for candidates in self._candidates(pictures, options)]
+        """The best caption of a picture, or of each of several. A bad picture raises `ImageError`.
+
+        A picture is a path, a file's bytes, a binary file object, a Pillow image or a NumPy array.
+        """
+        texts = [candidates[0].text for candidates in self._candidates(pictures, options)]
+        return texts[0] if is_one_picture(pictures) else texts
 
     def stream(
         self, pictures: AnyPicture | Iterable[AnyPicture], options: Decoding = DEFAULTS, *, explain: bool = False
@@ -53,17 +54,28 @@ class Captioner(ABC):
         `explain` adds each word's probability and attention to the best candidate.
         """
 
-        def prepare(picture: Picture) -> list[Pixels]:
-            source = picture if isinstance(picture, Image.Image) else expand_home(picture)
+        def preprocess(source: Source) -> list[Pixels]:
             return [preprocessing.pixels(source) for preprocessing in self.preprocessings]
 
+        def take(picture: Picture) -> Source | list[Pixels] | ImageError:
+            """The caller may reuse or close its object as soon as the next one is asked for."""
+            try:
+                source = as_source(picture)
+                return preprocess(source) if isinstance(source, Image.Image) else source
+            except ImageError as error:
+                return error
+
+        def finish(pair: tuple[Any, Source | list[Pixels] | ImageError]) -> list[Pixels] | ImageError:
+            _, taken = pair
+            return taken if isinstance(taken, list | ImageError) else preprocess(taken)
+
         self.check(options, explain=explain)
-        several: Any = [pictures] if isinstance(pictures, SINGLE) else pictures
+        several: Any = [pictures] if is_one_picture(pictures) else pictures
         size = min(_batch_size(options), self.pictures_at_once)
-        for batch in batched(load_ahead(prepare, several, 2 * size), size):
+        for batch in batched(load_ahead(finish, ((picture, take(picture)) for picture in several), 2 * size), size):
             good = [pixels for _, pixels in batch if not isinstance(pixels, ImageError)]
             captions = iter(self._caption_pixels(good, options, explain) if good else [])
-            for picture, pixels in batch:
+            for (picture, _), pixels in batch:
                 yield picture, pixels if isinstance(pixels, ImageError) else next(captions)
 
     def caption_samples(
@@ -75,7 +87,7 @@ class Captioner(ABC):
             yield from (candidates[0] for candidates in self._caption_samples(batch, options, explain))
 
     def _candidates(
-        self, pictures: Iterable[Picture], options: Decoding, explain: bool = False
+        self, pictures: Picture | Iterable[Picture], options: Decoding, explain: bool = False
     ) -> Iterator[list[Caption]]:
         for _, result in self.stream(pictures, options, explain=explain):
             if isinstance(result, ImageError):
@@ -91,8 +103,8 @@ class Captioner(ABC):
         """Make the pictures, given by digest, ready for `caption_samples`. Return the ones that are bad."""
 
     @abstractmethod
-    def trained_on(self) -> set[int]:
-        """The `identities` of every picture that any of the models was trained on."""
+    def trained_on(self) -> SeenPictures:
+        """Every picture that any of the models was trained on."""
 
     @abstractmethod
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:

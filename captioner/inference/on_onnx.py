@@ -15,6 +15,7 @@ from captioner.decoding.captions import Caption, spell
 from captioner.decoding.options import Decoding
 from captioner.errors import CaptionerError, needs_extra
 from captioner.inference.base import Captioner
+from captioner.pictures.identity import SeenPictures
 from captioner.pictures.loading import ImageError
 from captioner.pictures.preprocessing import Pixels, Preprocessing
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS, SPECIAL_TOKENS, Vocabulary
@@ -68,8 +69,8 @@ class OnnxCaptioner(Captioner):
     def prepare(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
         return self.metadata.preprocessing.find_bad(pictures)
 
-    def trained_on(self) -> set[int]:
-        return set(np.frombuffer(base64.b64decode(self.metadata.trained_on), "<i8").tolist())
+    def trained_on(self) -> SeenPictures:
+        return SeenPictures(np.frombuffer(base64.b64decode(self.metadata.trained_on), "<i8"))
 
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:
         inputs = {

@@ -17,6 +17,7 @@ from captioner.errors import CaptionerError
 from captioner.inference.base import Captioner
 from captioner.model.file import load_model
 from captioner.model.model import Model
+from captioner.pictures.identity import SeenPictures
 from captioner.pictures.loading import ImageError
 from captioner.pictures.preprocessing import Pixels
 from captioner.runtime import Runtime
@@ -56,8 +57,8 @@ class TorchCaptioner(Captioner):
     def prepare(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
         return {digest: error for each in self.extractors for digest, error in each.prepare(pictures).items()}
 
-    def trained_on(self) -> set[int]:
-        return {mark for model in self.models for mark in model.trained_on.tolist()}
+    def trained_on(self) -> SeenPictures:
+        return SeenPictures(np.concatenate([model.trained_on.numpy() for model in self.models]))
 
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:
         features = {

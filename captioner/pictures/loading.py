@@ -1,173 +1,141 @@
-"""Finding pictures, and the one loader that training and captioning share."""
+"""The one picture loader, which training and captioning share."""
 
-import os
-import warnings
-from collections.abc import Iterable, Iterator
+import hashlib
+import io
+import stat
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
-import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from captioner.errors import CaptionerError
+from captioner.pictures import MAX_PIXELS
+from captioner.pictures.budget import Budget
+from captioner.pictures.conversion import to_upright_rgb
 
-MAX_PIXELS = 300_000_000
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff"}
-    | {".heic", ".heif", ".hif"}
-)
+MAX_BYTES = 2_000_000_000
+PIXELS_AT_ONCE = Budget(150_000_000)
+FILE_BYTES_AT_ONCE = Budget(500_000_000)
 
 # Content, not the suffix, picks the decoder. Pillow's other ones are left out: EPS, for one, runs Ghostscript.
 _FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF"]
-try:
-    from pillow_heif import register_heif_opener
-except ImportError:
-    pass
-else:
-    register_heif_opener()
-    _FORMATS.append("HEIF")
-
-_HEIC_SIGNATURES = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-# Both are global, so they are set once: changing them around each call would race between threads.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)  # Pillow's default is below a phone photo.
-warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")  # Odd metadata, size.
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
 
 
 class ImageError(CaptionerError):
     """One picture cannot be read. Others may be fine."""
 
 
-def load_image(source: Path | Image.Image, min_size: tuple[int, int] | None = None) -> Image.Image:
-    """Return a new upright 8-bit RGB picture, with transparency on white. Of an animation, the first frame.
+@dataclass(frozen=True)
+class Encoded:
+    """The bytes of a picture's file."""
+
+    data: bytes = field(repr=False)
+    name: str = "picture"  # What messages call it.
+
+    @classmethod
+    def read(cls, file: IO[bytes], name: str) -> "Encoded":
+        """The rest of a stream, which may be endless or give little at a time."""
+        with blaming(name), io.BytesIO() as data:
+            while chunk := file.read(1 << 20):
+                data.write(chunk)
+                _check_size(data.tell(), name)
+            return cls(data.getvalue(), name)
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+
+Source = Path | bytes | Encoded | Image.Image
+
+
+def load_image(source: Source, min_size: tuple[int, int] | None = None) -> Image.Image:
+    """Return a new upright 8-bit RGB picture, with transparency on white. Of an animation's file, the first frame.
 
     With `min_size` (width, height), a large picture may come back smaller, in proportion, but not below that size.
     """
     side = max(min_size) if min_size else None  # One bound for both axes holds whichever way the picture turns.
-    name = (getattr(source, "filename", "") or "picture") if isinstance(source, Image.Image) else source
+    if isinstance(source, bytes):
+        source = Encoded(source)
+    if isinstance(source, Encoded):
+        return _decode(io.BytesIO(source.data), source.name, side)
+    if isinstance(source, Image.Image):
+        with blaming(getattr(source, "filename", "") or "picture"):
+            return to_upright_rgb(source, side)
+    with open_regular_file(Path(source)) as file:
+        return _decode(file, str(source), side)
+
+
+@contextmanager
+def open_regular_file(path: Path) -> Iterator[IO[bytes]]:
+    """Opening a FIFO would wait for ever, and a device may have no end."""
+    with blaming(path):
+        status = path.stat()
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):  # Opening a folder gives its own error.
+            raise ImageError(f"{path}: a pipe or device, not a file")
+        _check_size(status.st_size, path)
+        file = path.open("rb")
+    with file:
+        yield file
+
+
+@contextmanager
+def open_picture_file(path: Path) -> Iterator[Encoded]:
+    """The file's bytes, read once, so that what is hashed is what is decoded."""
+    with open_regular_file(path) as file, FILE_BYTES_AT_ONCE.take(file.seek(0, io.SEEK_END)):
+        file.seek(0)
+        yield Encoded.read(file, str(path))
+
+
+def _check_size(size: int, name: object) -> None:
+    if size > MAX_BYTES:
+        raise ImageError(f"{name}: over the limit of {MAX_BYTES // 10**9} GB for a picture; scale it down")
+
+
+def _decode(file: IO[bytes], name: str, side: int | None) -> Image.Image:
+    with blaming(name):
+        image = _open(file, name)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if side and image.format in ("JPEG", "MPO"):
+            image.draft(None, (side, side))  # Decodes at 1/2, 1/4 or 1/8 of the size.
+        with PIXELS_AT_ONCE.take(image.width * image.height), closing(image):
+            return to_upright_rgb(image, side)
+
+
+def _open(file: IO[bytes], name: str) -> Image.Image:
     try:
-        if isinstance(source, Image.Image):
-            return _decode(source, side)
-        with Path(source).open("rb") as file:
-            signature = file.peek(12)[4:12]
-            image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if side and image.format in ("JPEG", "MPO"):
-                image.draft(None, (side, side))  # Decodes at 1/2, 1/4 or 1/8 of the size.
-            return _decode(image, side)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise ImageError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from None
+        return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
-        if signature in _HEIC_SIGNATURES and "HEIF" not in _FORMATS:
-            raise ImageError(f"{name}: HEIC needs the heic extra: pip install pillow-heif") from None
-        raise ImageError(f"{name}: not a JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or HEIC picture") from None
-    except Exception as error:  # Decoders raise many types on damaged data.
+        file.seek(4)
+        if file.read(4) != b"ftyp" or file.read(4) not in _HEIF_BRANDS:
+            raise ImageError(f"{name}: not a JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or HEIC picture") from None
+    try:
+        from pillow_heif import HeifImageFile  # Used directly: registering it would change the caller's Pillow.
+    except ImportError:
+        raise ImageError(f"{name}: HEIC needs the heic extra: pip install pillow-heif") from None
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+@contextmanager
+def blaming(name: object) -> Iterator[None]:
+    """Decoders raise many types of error on damaged data. Each becomes an `ImageError` that names the picture."""
+    try:
+        yield
+    except ImageError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        pillows = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)  # Pillow warns at its limit, and refuses at twice that.
+        remedy = "scale it down" + ", or raise PIL.Image.MAX_IMAGE_PIXELS" * (pillows < MAX_PIXELS)
+        raise ImageError(
+            f"{name}: over the limit of {min(pillows, MAX_PIXELS) // 10**6} megapixels; {remedy}"
+        ) from None
+    except MemoryError as error:
+        raise ImageError(f"{name}: not enough memory") from error
+    except Exception as error:
         cause = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"
-        raise ImageError(f"{name}: {'not enough memory' if isinstance(error, MemoryError) else cause}") from error
-
-
-def _decode(original: Image.Image, side: int | None) -> Image.Image:
-    original.load()  # Before the orientation is read, because loading turns a TIFF upright by itself.
-    image = _to_8_bits(original) if original.mode[0] in "IF" else original
-    if image.mode == "La":
-        image = image.convert("LA")
-    if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
-        image = image.convert(mode)
-    # Averaging boxes aliases, so it leaves the last factor of two to the caller's better filter.
-    if side and (factor := min(image.size) // (2 * side)) > 1:
-        image = image.reduce(factor)
-    if mode == "RGBA":
-        white = Image.new("RGB", image.size, "white")
-        white.paste(image, mask=image)
-        image = white
-    if (turn := _turn(original)) is not None:
-        image = image.transpose(turn)
-    if image is original:
-        image = image.copy()
-    image.info = {}  # A kept orientation would be applied a second time.
-    return image
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    """ImageOps.exif_transpose also rewrites the metadata, which fails on tags that real cameras write."""
-    try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Broken metadata is no reason to lose the picture.
-        return None
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow would clip to white.
-
-    Sensors keep 10 or 12 bits in 16, and floats run to 1 or to 255, so white is the least usual range that fits.
-    """
-    values = np.array(image, dtype=np.float32)
-    clear = values == image.info["transparency"] if "transparency" in image.info else None
-    np.nan_to_num(values, copy=False, posinf=0, neginf=0)
-    peak = float(values.max())
-    white = 1 if image.mode == "F" and peak < 2 else next((w for w in (255, 1023, 4095, 65535) if peak <= w), peak)
-    values *= 255 / white
-    if clear is not None:
-        values[clear] = 255
-    return Image.fromarray(values.clip(0, 255, out=values).round(out=values).astype(np.uint8))
-
-
-def find_images(paths: Iterable[Path]) -> Iterator[Path]:
-    """Yield the pictures in files and folders lazily, each once, in order of name.
-
-    A path that is no folder is yielded whatever it is, as is a folder that cannot be listed: loading names the fault.
-    """
-    walked: set[str] = set()  # Real paths of folders. Their files are not remembered, which keeps memory flat.
-    named: set[tuple[str, str]] = set()
-
-    def walk(folder: Path) -> Iterator[Path]:
-        if (real := os.path.realpath(folder)) in walked:
-            return
-        walked.add(real)
-        try:
-            with os.scandir(folder) as entries:
-                listing = sorted((entry.name, _is_folder(entry)) for entry in entries if not _is_litter(entry.name))
-        except OSError:
-            yield folder
-            return
-        for name, is_folder in listing:
-            if is_folder:
-                yield from walk(folder / name)
-            elif _is_picture(name) and (real, name) not in named:
-                yield folder / name
-
-    for path in paths:
-        if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a forbidden or overlong path.
-            yield from walk(path)
-            continue
-        parent = os.path.realpath(path.parent)
-        found = parent in walked and _is_picture(path.name) and os.path.lexists(path)
-        if not found and (parent, path.name) not in named:
-            named.add((parent, path.name))
-            yield path
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link to itself.
-        return False
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
-
-
-def _is_picture(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES and not _is_litter(name)
+        raise ImageError(f"{name}: {cause}") from error

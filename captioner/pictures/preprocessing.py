@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from tqdm import tqdm
 
-from captioner.pictures.loading import ImageError, load_image
+from captioner.pictures.loading import ImageError, Source, load_image, open_picture_file
 
-Picture = Path | Image.Image
 Pixels = NDArray[np.uint8]
 Side = Annotated[int, Interval(ge=32, le=1024)]
 Item = TypeVar("Item")
@@ -31,14 +30,21 @@ class Preprocessing:
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 
-    def pixels(self, picture: Picture) -> Pixels:
+    def pixels(self, picture: Source) -> Pixels:
         """The whole picture squashed to a square, (size, size, 3): a crop would hide what captions speak of."""
         size = (self.size, self.size)
         return np.asarray(load_image(picture, size).resize(size, Image.Resampling[self.interpolation.upper()]))
 
+    def verified_pixels(self, path: Path, digest: str) -> Pixels:
+        """The same, from bytes that have this SHA-256. A file that has changed raises `ImageError`."""
+        with open_picture_file(path) as encoded:
+            if encoded.digest() != digest:
+                raise ImageError(f"{path}: it changed while it was being read; run the command again")
+            return self.pixels(encoded)
+
     def find_bad(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
         """Those of the pictures, given by digest, that cannot be loaded."""
-        loaded = load_ahead(lambda digest: self.pixels(pictures[digest]), pictures)
+        loaded = load_ahead(lambda digest: self.verified_pixels(pictures[digest], digest), pictures)
         progress = tqdm(loaded, "Checking", len(pictures), unit="picture", leave=False, disable=None)
         return {digest: result for digest, result in progress if isinstance(result, ImageError)}
 

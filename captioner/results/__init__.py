@@ -4,9 +4,10 @@ from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from captioner.errors import CaptionerError
-from captioner.pictures.loading import IMAGE_SUFFIXES
+from captioner.pictures.finding import IMAGE_SUFFIXES
+from captioner.results.candidates import Candidate
 from captioner.results.rows import CocoWriter, CsvWriter, JsonlWriter, TextWriter
-from captioner.results.writer import Candidate, SidecarWriter, Writer
+from captioner.results.writer import SidecarWriter, Writer
 
 __all__ = ["FORMATS", "Candidate", "Writer", "open_writer"]
 

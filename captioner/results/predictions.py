@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from captioner.datasets.names import coco_id, fold
+from captioner.datasets.names import fold
 from captioner.datasets.readers.columns import Columns, is_picture_name
 from captioner.datasets.readers.entries import Entry
 from captioner.datasets.readers.files import read_file
 from captioner.datasets.readers.text import clean_captions, read_text
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError
+from captioner.pictures.names import coco_id
 from captioner.results.cells import unescape, unguard
 
 _NUMBER = re.compile(r"\d{1,30}")

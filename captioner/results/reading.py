@@ -11,14 +11,36 @@ from typing import TextIO
 
 from captioner.datasets.records import ImageId
 from captioner.errors import CaptionerError
+from captioner.provenance import is_own_json_lines
 from captioner.results.cells import unescape, unguard, unquote
 
 log = logging.getLogger(__name__)
 
 Row = tuple[ImageId, str]
+_OWN_TEXT_ROW = re.compile(r"[^\t]*\.\w+\t[^\t]*(\t\d\.\d{4}(\t[^\t]*\t\d\.\d{4})*)?")
+_OWN_COLUMN = re.compile(r"image|(caption|score)(_\d+)?")
 _LINES_ABOVE_HEADER = 20
 _BEFORE_ITEM = re.compile(r"(?:(?<=\[)|\s*,)\s*(?=[^]\s])")
 _NOT_UTF8 = re.compile("[\0\udc80-\udcff][^\udc80-\udcff]")  # At the very end, a bad byte is only a cut letter.
+
+
+def read_results(file: Path) -> list[tuple[ImageId, str]] | None:
+    """Each picture's name and best caption, from a file in a layout that is captioner's own. Otherwise None.
+
+    A file with other columns is not ours to read, since its `caption` may be the reference. Nor are COCO's results.
+    """
+    saved = SavedOutput(file)
+    if saved.form == "text":
+        with saved.open() as text:
+            is_ours = bool(_OWN_TEXT_ROW.fullmatch(text.readline(1 << 16).rstrip()))
+    elif saved.form == "csv":
+        is_ours = all(map(_OWN_COLUMN.fullmatch, saved.columns))
+    else:
+        is_ours = saved.form == "jsonl" and is_own_json_lines(file)
+    try:
+        return list(saved.rows()) if is_ours else None
+    except CaptionerError:  # Another program's file can start as ours do.
+        return None
 
 
 class SavedOutput:
@@ -31,7 +53,7 @@ class SavedOutput:
         self.tail = ""  # Once the rows are read: what follows the last whole one, for the next row to replace.
         self.last_line = "\n"  # Likewise: the last line before that tail.
         self._header_line = 0
-        with self._open() as text:
+        with self.open() as text:
             start = text.read(4096).lstrip()
             self.is_blank = not start and not text.read(1)
             text.seek(0)
@@ -44,14 +66,14 @@ class SavedOutput:
 
     def rows(self) -> Iterator[Row]:
         """Each picture's name or id, with its best caption."""
-        with self._open() as text:
+        with self.open() as text:
             for image, caption in getattr(self, f"_{self.form}")(text):
                 if caption.strip() or isinstance(image, int) or re.search(r"\.\w+$", image):  # Not a title or a note.
                     yield image, " ".join(caption.split())
         if (torn := self.tail.strip(", \t\r\n")) not in ("", "]"):
             log.warning("%s: leaving out its half-written last row, %r", self.file, torn)
 
-    def _open(self) -> TextIO:
+    def open(self) -> TextIO:
         return self.file.open(encoding="utf-8-sig", errors="surrogateescape", newline="")  # May end in mid-letter.
 
     def _fault(self, line: int, cause: str) -> CaptionerError:

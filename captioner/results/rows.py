@@ -12,13 +12,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from captioner.datasets.names import coco_id
 from captioner.datasets.records import ImageId
 from captioner.errors import CaptionerError
+from captioner.pictures.names import coco_id
+from captioner.results.candidates import Candidate, caption_json, one_line
 from captioner.results.cells import escape, guard, unescape
 from captioner.results.reading import SavedOutput
 from captioner.results.sinks import FileSink, StreamSink
-from captioner.results.writer import Candidate, Finder, Writer, is_picture, one_line, refuse_collisions
+from captioner.results.writer import Finder, Writer, is_picture, refuse_collisions
 
 log = logging.getLogger(__name__)
 
@@ -176,8 +177,7 @@ class JsonlWriter(RowWriter):
     form = "jsonl"
 
     def _row(self, path: Path, candidates: Sequence[Candidate]) -> str:
-        scored = [{"caption": one_line(c.text), "score": float(f"{c.score:.4g}")} for c in candidates]
-        return _json({"image": self._name(path), **scored[0]} | ({"candidates": scored} if self.top > 1 else {})) + "\n"
+        return _json({"image": self._name(path), **caption_json(candidates, self.top)}) + "\n"
 
 
 class CocoWriter(RowWriter):

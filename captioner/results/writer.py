@@ -7,21 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
 
 from captioner.atomic import atomic_write
 from captioner.datasets.records import ImageId
 from captioner.errors import CaptionerError
-from captioner.pictures.loading import IMAGE_SUFFIXES, ImageError, load_image
+from captioner.pictures.finding import IMAGE_SUFFIXES
+from captioner.pictures.loading import ImageError, load_image
+from captioner.results.candidates import Candidate, one_line
 
 Finder = Callable[[], Iterable[Path]]  # A function, so that a writer can look through the pictures more than once.
-
-
-class Candidate(Protocol):
-    @property
-    def text(self) -> str: ...
-    @property
-    def score(self) -> float: ...
 
 
 class Writer(ABC):
@@ -55,10 +49,6 @@ class Writer(ABC):
         folder, name = os.path.split(path)
         place = os.path.normcase(self._real(folder) + os.sep + name)
         return unicodedata.normalize("NFC", place) if sys.platform == "darwin" else place  # Two spellings of an accent.
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def is_picture(path: Path) -> bool:

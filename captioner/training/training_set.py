@@ -13,6 +13,7 @@ from captioner.datasets.shapes import generate_shapes
 from captioner.encoders.extraction import Extractor
 from captioner.errors import CaptionerError
 from captioner.metrics.tokenizer import tokenize
+from captioner.pictures.identity import SeenPictures
 from captioner.pictures.loading import ImageError
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS
 from captioner.training.config import Config
@@ -76,7 +77,7 @@ def build_training_set(
     seen = seen_before.union(*(sample.identities for sample in train))
 
     val = [sample for sample in val if sample.digest in usable]
-    held_out = unseen(val, seen)
+    held_out = unseen(val, SeenPictures(list(seen)) | SeenPictures.of([sample.identity for sample in train]))
     if not (train and held_out):
         lacking = "validation picture that is not also trained on" if train else "training picture with a caption"
         raise CaptionerError(f"there is no usable {lacking}; `captioner inspect` shows what is there")

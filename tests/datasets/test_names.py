@@ -2,7 +2,8 @@ from pathlib import PurePath
 
 import pytest
 
-from captioner.datasets.names import coco_id, split_of_file
+from captioner.datasets.names import split_of_file
+from captioner.pictures.names import coco_id
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from PIL import Image
 from captioner.encoders.feature_cache import FeatureCache
 from captioner.encoders.features import Features, FeatureShape
 from captioner.errors import CaptionerError
-from captioner.pictures.digests import digest_files, identities
+from captioner.pictures.digests import digest_files
 from captioner.pictures.preprocessing import Preprocessing
 
 PREPROCESSING = Preprocessing(32, "bicubic", (0, 0, 0), (1, 1, 1))
@@ -63,12 +63,3 @@ def test_too_little_disk_is_found_before_encoding(shelf, monkeypatch):
     with pytest.raises(CaptionerError, match=r"40 pictures need 720B.*CAPTIONER_CACHE"):
         shelf.shades()
     assert not shelf.encoded
-
-
-def test_a_picture_is_known_by_its_content_or_its_coco_number(tmp_path):
-    def same(first, second):
-        return bool(set(identities(tmp_path / first[0], first[1])) & set(identities(tmp_path / second[0], second[1])))
-
-    assert same(("COCO_val2014_000000000042.jpg", "aa"), ("000000000042.jpg", "bb"))
-    assert same(("a.jpg", "aa"), ("b.png", "aa"))
-    assert not same(("1.jpg", "aa"), ("1.jpg", "bb"))

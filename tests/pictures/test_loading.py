@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from captioner.pictures import loading as images
-from captioner.pictures.loading import ImageError, find_images, load_image
+from captioner.pictures import MAX_PIXELS
+from captioner.pictures.finding import find_images
+from captioner.pictures.loading import ImageError, load_image
 
 CORNERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
 SCENE = Image.fromarray(CORNERS).resize((96, 64), Image.Resampling.NEAREST)
@@ -26,7 +27,9 @@ def encoded(image, form, **options):
 
 
 @pytest.fixture
-def load(tmp_path):
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", MAX_PIXELS)  # As the command does.
+
     def load(data, min_size=None):
         (tmp_path / "photo.jpg").write_bytes(data)  # The content decides, not the suffix.
         return load_image(tmp_path / "photo.jpg", min_size)
@@ -37,8 +40,8 @@ def load(tmp_path):
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "HEIF"])
 def test_formats(form, load):
     if form == "HEIF":
-        pytest.importorskip("pillow_heif")
-    assert distance(load(encoded(SCENE, form)), SCENE) < 8
+        pytest.importorskip("pillow_heif").from_pillow(SCENE).save(buffer := io.BytesIO())
+    assert distance(load(buffer.getvalue() if form == "HEIF" else encoded(SCENE, form)), SCENE) < 8
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
@@ -122,7 +125,7 @@ def test_bad_files_are_named(data, load):
 def test_a_missing_file_and_a_missing_extra_are_named(load, tmp_path, monkeypatch):
     with pytest.raises(ImageError, match=r"gone\.jpg: No such file"):
         load_image(tmp_path / "gone.jpg")
-    monkeypatch.setattr(images, "_FORMATS", [form for form in images._FORMATS if form != "HEIF"])
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(ImageError, match="pip install pillow-heif"):
         load(b"\0\0\0\x18ftypheic" + bytes(20))
 

@@ -46,7 +46,10 @@ def test_whatever_caption_writes_can_be_scored(tmp_path, monkeypatch, form, top)
     with open_writer(form, output, overwrite=False, top=top) as writer:
         for name, text in captions.items():
             Path(name).touch()
-            writer.write(Path(name), [SimpleNamespace(text=said, score=-0.5) for said in (text, "a worse caption")])
+            writer.write(
+                Path(name),
+                [SimpleNamespace(text=said, score=-0.5, confidence=0.9) for said in (text, "a worse caption")],
+            )
     index = ReferenceIndex([Record(name, Path("/data", name), ("x",)) for name in captions])
     found = index.match(tmp_path, read_predictions(output or tmp_path))
     assert list(found.captions.values()) == list(captions.values())

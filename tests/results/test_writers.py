@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from captioner.errors import CaptionerError
-from captioner.pictures.loading import find_images
+from captioner.pictures.finding import find_images
 from captioner.results import open_writer
 from captioner.results.cells import escape, guard, unescape, unguard
 from captioner.results.reading import SavedOutput
@@ -23,6 +23,7 @@ OUT = Path("out")
 class Scored(NamedTuple):
     text: str
     score: float = 0.5
+    confidence: float = 0.9
 
 
 def describe(path):
@@ -58,12 +59,13 @@ def photos(tmp_path, monkeypatch):
         ("text", 3, "photos/a.jpg\tun café\t0.7500\tb\t0.2500\t\t\n"),
         ("csv", 1, 'image,caption\n"photos/a.jpg","un café"\n'),
         ("csv", 2, 'image,caption,score,caption_2,score_2\n"photos/a.jpg","un café","0.7500","b","0.2500"\n'),
-        ("jsonl", 1, '{"image": "photos/a.jpg", "caption": "un café", "score": 0.75}\n'),
+        ("jsonl", 1, '{"image": "photos/a.jpg", "caption": "un café", "score": 0.75, "confidence": 0.9}\n'),
         (
             "jsonl",
             2,
-            '{"image": "photos/a.jpg", "caption": "un café", "score": 0.75, "candidates": '
-            '[{"caption": "un café", "score": 0.75}, {"caption": "b", "score": 0.25}]}\n',
+            '{"image": "photos/a.jpg", "caption": "un café", "score": 0.75, "confidence": 0.9, "candidates": '
+            '[{"caption": "un café", "score": 0.75, "confidence": 0.9}, '
+            '{"caption": "b", "score": 0.25, "confidence": 0.9}]}\n',
         ),
         ("coco", 1, '[\n{"image_id": "photos/a.jpg", "caption": "un café"}\n]\n'),
     ],

@@ -14,7 +14,7 @@ from captioner.datasets.readers.entries import Entry, NoCaptionsError
 from captioner.datasets.readers.text import clean_captions
 from captioner.datasets.source import NO_COLUMN
 from captioner.errors import CaptionerError
-from captioner.pictures.loading import IMAGE_SUFFIXES
+from captioner.pictures.finding import IMAGE_SUFFIXES
 
 log = logging.getLogger(__name__)
 

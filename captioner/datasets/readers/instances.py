@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from captioner.datasets.names import coco_id, fold
+from captioner.datasets.names import fold
 from captioner.datasets.readers.coco import coco_index
 from captioner.datasets.readers.text import read_text
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError, Setting
+from captioner.pictures.names import coco_id
 
 log = logging.getLogger(__name__)
 

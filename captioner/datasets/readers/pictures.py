@@ -5,9 +5,10 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
-from captioner.datasets.names import coco_id, fold, split_of_folder
+from captioner.datasets.names import fold, split_of_folder
 from captioner.errors import CaptionerError
-from captioner.pictures.loading import find_images
+from captioner.pictures.finding import find_images
+from captioner.pictures.names import coco_id
 
 
 class Pictures:
