@@ -9,22 +9,23 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import agreement, decoders, pictures, scale, scoring, start_up
+from benchmarks import agreement, decoders, pictures, scale, scoring, serving, start_up
 from benchmarks.timing import Measurement, captioner
 from captioner.datasets.loading import read_references
 from captioner.datasets.records import Record
 from captioner.paths import BUNDLED
 from captioner.runtime import Runtime
 
-TIMED = ("decoders", "pictures", "start-up", "scoring", "first-step", "growth")
+TIMED = ("decoders", "pictures", "serving", "start-up", "scoring", "first-step", "growth")
+ON_REQUEST = ("serving-memory",)
 ON_REAL_DATA = ("agreement", "export-agreement")
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", choices=TIMED + ON_REAL_DATA)
-    add("--device", default="auto", help="for `decoders`, `pictures` and `agreement`")
+    add("--only", nargs="+", choices=TIMED + ON_REQUEST + ON_REAL_DATA)
+    add("--device", default="auto", help="for `decoders`, `pictures`, `serving` and `agreement`")
     add("--model", type=Path, default=BUNDLED, help="a model over the default encoder (default: bundled)")
     add("--data", nargs=2, metavar=("DIR", "SPLIT"), help="captioned photos, for the two agreement parts")
     add("--calibrate", type=Path, metavar="DIR", help="real photos to calibrate int8 on; without them it is left out")
@@ -68,6 +69,8 @@ def main() -> None:
         parts: dict[str, Callable[[], Iterable[Measurement]]] = {
             "decoders": lambda: chain(*(decoders.run(runtime, args.repeats) for runtime in runtimes)),
             "pictures": lambda: chain(*map(time_pictures, runtimes)),
+            "serving": lambda: serving.run(args.model, args.device, args.repeats, scratch),
+            "serving-memory": lambda: serving.memory(args.model, args.device, scratch),
             "start-up": lambda: start_up.run(args.model, exported(), args.repeats),
             "scoring": lambda: scoring.run(args.score, args.repeats),
             "first-step": lambda: scale.first_step(scratch),

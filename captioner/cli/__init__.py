@@ -18,6 +18,7 @@ from captioner.errors import CaptionerError
 COMMANDS = {
     "train": "train a model from Hydra overrides",
     "caption": "caption pictures and folders",
+    "serve": "caption pictures over HTTP, and on a page in the browser",
     "evaluate": "caption a data set with a model and score it",
     "score": "score files of captions against references",
     "inspect": "report what a data set holds, before training",
@@ -26,8 +27,8 @@ COMMANDS = {
     "compare": "set several runs side by side",
     "gradients": "plot how gradients decay back through time",
 }
-RUN_A_MODEL = ("train", "caption", "evaluate", "export", "gradients")
-OPEN_PICTURES = (*RUN_A_MODEL, "inspect", "serve")
+RUN_A_MODEL = ("train", "caption", "serve", "evaluate", "export", "gradients")
+OPEN_PICTURES = (*RUN_A_MODEL, "inspect")
 
 
 def trust_own_picture_checks() -> None:

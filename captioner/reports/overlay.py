@@ -1,11 +1,9 @@
 """How a photo and its attention look, in figures and on the page alike."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image
 
-from captioner.pictures.loading import load_image
+from captioner.pictures.loading import Source, load_image
 
 # RGBA for each of the 256 levels. The photo beneath turns grey, so its own colours are never taken for attention.
 _LEVELS = (0, 90, 170, 255)
@@ -13,9 +11,9 @@ _COLOURS = ((10, 14, 44, 150), (110, 30, 110, 125), (240, 100, 30, 130), (255, 2
 PALETTE = np.stack([np.interp(range(256), _LEVELS, band) for band in np.transpose(_COLOURS)], 1).astype(np.uint8)
 
 
-def thumbnail(path: Path, box: tuple[int, int]) -> Image.Image:
+def thumbnail(source: Source, box: tuple[int, int]) -> Image.Image:
     """The upright picture at its own proportions, as large as fits in `box` (width, height)."""
-    photo = load_image(path, min_size=box)
+    photo = load_image(source, min_size=box)
     scale = min(box[0] / photo.width, box[1] / photo.height)
     width, height = (max(1, round(edge * scale)) for edge in photo.size)
     return photo.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)

@@ -175,7 +175,7 @@ def test_missing_pictures_are_named_without_their_paths(visit, entry, tmp_path):
         report.leave_out(tmp_path / f"x/{number}.png", "trained on")
     page = visit([entry("x/a.png")], report)
     assert "stopped early" in page.inner_text("#missing") and "103 of 104" in page.inner_text("#missing")
-    assert texts(page, "#missing summary") == ["trained on (102)", "damaged picture (1)"]
+    assert texts(page, "#missing summary") == ["102 × trained on", "1 × damaged picture"]
     many, one = texts(page, "#missing details p")
     assert many.endswith("x/99.png and 2 more") and one == "x/<b>.png"
     assert texts(page, ".name") == ["x/a.png"] and tmp_path.name not in page.content()
