@@ -9,6 +9,9 @@ from captioner.decoding.options import Decoding
 from captioner.inference.base import Captioner
 from captioner.pictures.loading import ImageError
 
+# Kernels are compiled and cached for each size of batch, at a cost in time and memory, so only these few are used.
+BATCH_SIZES = (1, 2, 4, 8, 16, 32)
+
 
 class _Job(NamedTuple):
     picture: bytes
@@ -17,7 +20,7 @@ class _Job(NamedTuple):
 
 
 class Batcher:
-    """One thread runs the model. A batch is whatever arrived while it was busy, so a lone request starts at once."""
+    """The model has one thread. A batch is made of what arrived while it was busy, so a lone request starts at once."""
 
     def __init__(self, captioner: Captioner) -> None:
         self._captioner = captioner
@@ -33,11 +36,13 @@ class Batcher:
         return job.result
 
     def _take_batch(self) -> list[_Job]:
-        """The oldest job and all that are like it, less any that were cancelled."""
+        """The oldest job and others like it, less any that were cancelled."""
         with self._lock:
             alike = [job for job in self._waiting if job.settings == self._waiting[0].settings]
-            self._waiting = [job for job in self._waiting if job.settings != alike[0].settings]
-        return [job for job in alike if job.result.set_running_or_notify_cancel()]
+            batch = alike[: max(size for size in BATCH_SIZES if size <= len(alike))] if alike else []
+            for job in batch:
+                self._waiting.remove(job)
+        return [job for job in batch if job.result.set_running_or_notify_cancel()]
 
     def _run_batch(self) -> None:
         if not (batch := self._take_batch()):

@@ -24,6 +24,7 @@ def test_waiting_pictures_share_a_batch_and_fail_alone(model, photos):
     impossible = batcher.submit(pictures[0], Decoding(prefix="a red a red", max_length=2))
     second, other = batcher.submit(pictures[1], plain), batcher.submit(pictures[0], longer)
     junk, cancelled, third = (batcher.submit(picture, plain) for picture in (b"junk", pictures[0], pictures[2]))
+    left_over = batcher.submit(pictures[0], plain)
     assert cancelled.cancel()
     go_on.set()
 
@@ -31,4 +32,5 @@ def test_waiting_pictures_share_a_batch_and_fail_alone(model, photos):
     assert isinstance(junk.result(60), ImageError)
     with pytest.raises(CaptionerError, match="prefix"):
         impossible.result(60)
-    assert sizes == [1, 1, 3, 1]
+    assert left_over.result(60)[0].text == expected[0]
+    assert sizes == [1, 1, 3, 1, 1]
