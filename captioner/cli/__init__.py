@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     collect_seldom()
     if command in RUN_A_MODEL:
-        reuse_freed_memory()
+        reuse_freed_memory(in_all_threads=command == "serve")
     if command in OPEN_PICTURES:
         trust_own_picture_checks()
     log = show_messages(command)
