@@ -9,13 +9,16 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from captioner.atomic import is_stream
+
 SUFFIX = ".captioner"
+SAMPLED = 50
 _OWN_JSON_LINE = re.compile(rb'\{"image": ".*", "caption": ".*", "score": [-+.\de]+[,}]')
 
 
@@ -72,6 +75,14 @@ def record_origins(ledger: Path, origins: Iterable[Origin]) -> None:
             file.write(text.encode())
 
 
+def mark_as_own(output: Path, captions: Sequence[str]) -> None:
+    """For a file that no run continues, some of its captions are enough to know it by."""
+    if not is_stream(output):
+        ledger = Ledger.beside(output)
+        ledger.unlink(missing_ok=True)
+        record_origins(ledger, (Origin(f"row {row}", caption) for row, caption in enumerate(captions[:SAMPLED])))
+
+
 def is_own_sidecar(path: Path) -> bool:
     """Whether a `.txt` file holds a caption that a model wrote and nobody has edited."""
     ledger = _read_ledger(path.parent / SUFFIX)
@@ -90,7 +101,8 @@ def is_own_output(path: Path) -> bool:
         return is_own_json_lines(path)
     captions = [each[-1].caption for each in ledger.origins.values() if each[-1].by_model and each[-1].caption]
     content = path.read_bytes()  # A file that someone has since put in its place has none of them.
-    return any(caption.encode(errors="replace") in content for caption in captions[:: len(captions) // 50 + 1])
+    sampled = captions[:: len(captions) // SAMPLED + 1]
+    return any(text.encode(errors="replace") in content for each in sampled for text in (each, json.dumps(each)))
 
 
 def is_own_json_lines(path: Path) -> bool:

@@ -4,8 +4,8 @@ A command module has `main(argv) -> int` and imports its heavy libraries after p
 """
 
 import argparse
+import errno
 import importlib
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,11 +13,13 @@ from collections.abc import Sequence
 from captioner import __version__
 from captioner.cli.memory import collect_seldom, reuse_freed_memory
 from captioner.cli.messages import show_messages
+from captioner.cli.streams import plain_streams
 from captioner.errors import CaptionerError
 
 COMMANDS = {
     "train": "train a model from Hydra overrides",
     "caption": "caption pictures and folders",
+    "merge": "put a report's corrections into the captions",
     "serve": "caption pictures over HTTP, and on a page in the browser",
     "evaluate": "caption a data set with a model and score it",
     "score": "score files of captions against references",
@@ -28,7 +30,7 @@ COMMANDS = {
     "gradients": "plot how gradients decay back through time",
 }
 RUN_A_MODEL = ("train", "caption", "serve", "evaluate", "export", "gradients")
-OPEN_PICTURES = (*RUN_A_MODEL, "inspect")
+OPEN_PICTURES = (*RUN_A_MODEL, "inspect", "merge")
 
 
 def trust_own_picture_checks() -> None:
@@ -43,7 +45,11 @@ def trust_own_picture_checks() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, turning what a user can mend into one line on standard error."""
-    argv = sys.argv[1:] if argv is None else argv
+    with plain_streams():
+        return run(sys.argv[1:] if argv is None else argv)
+
+
+def run(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="captioner",
         usage="%(prog)s COMMAND [--help] ...",
@@ -65,13 +71,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit.
         return 141
     except KeyboardInterrupt:
         log.error("Interrupted.")
         return 130
     except CaptionerError as error:
         log.error("error: %s", error)
+    except RecursionError:
+        log.error("error: an input is nested too deeply to be read")
     except OSError as error:
-        log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        if error.errno == errno.EBADF:
+            log.error("error: standard output is closed, so the results have nowhere to go")
+        else:
+            log.error("error: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
     return 1

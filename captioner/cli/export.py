@@ -29,7 +29,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> int:
     args = parse(argv)
     output: Path = args.output
-    arguments.check_new_file(output, args.overwrite)
+    arguments.check_outputs([output], arguments.model_inputs(args), args.overwrite)
 
     from captioner.export.writing import export
 

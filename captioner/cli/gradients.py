@@ -28,7 +28,7 @@ def main(argv: list[str]) -> int:
     add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
     arguments.add_plot_arguments(parser, "gradients")
     args = parser.parse_args(argv)
-    output = arguments.plot_path(args, "gradients")
+    output = arguments.plot_path(args, "gradients", [*arguments.model_inputs(args), args.data_root])
 
     import torch
 

@@ -12,7 +12,7 @@ FLAGS = {"data.root": "data-root"}  # The settings whose flag does not follow th
 def as_flag(setting: Setting) -> str:
     """`data.caption_column` is `--caption-column`, and `encoder.file` is `--encoder-file`."""
     name = FLAGS.get(setting.name) or setting.name.removeprefix("data.").replace(".", "-").replace("_", "-")
-    return f"--{name}" if setting.value in (None, True) else f"--{name} {setting.value}"
+    return f"--{name}" if setting.value is None or setting.value is True else f"--{name} {setting.value}"
 
 
 def as_key(setting: Setting) -> str:

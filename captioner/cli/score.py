@@ -53,9 +53,7 @@ def run(args: argparse.Namespace) -> None:
     if args.meteor:
         require_meteor()
     output = args.per_image
-    if output and output.exists() and any(map(output.samefile, [args.references, *args.predictions])):
-        raise CaptionerError(f"--per-image would overwrite {output}, which is an input. Choose another name.")
-    arguments.check_new_file(output, args.overwrite)
+    arguments.check_outputs([output], [args.references, *args.predictions], args.overwrite)
     entries = {path: read_predictions(path) for path in args.predictions}
     try:
         records = read_references(args.references, image_column=args.image_column, caption_column=args.caption_column)

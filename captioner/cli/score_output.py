@@ -11,7 +11,8 @@ from typing import Any
 from captioner.atomic import atomic_write
 from captioner.datasets.records import ImageId
 from captioner.metrics.result import Result
-from captioner.results.cells import guard
+from captioner.provenance import mark_as_own
+from captioner.text.cells import guard
 
 
 def print_json(result: Result, **details: Any) -> None:
@@ -79,3 +80,4 @@ def write_per_image(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         text.writelines(json.dumps(row) + "\n" for row in rows)
     with atomic_write(path) as file:
         file.write(text.getvalue().encode(errors="backslashreplace"))
+    mark_as_own(path, [row["caption"] for row in rows])

@@ -31,6 +31,7 @@ class Captioner(ABC):
     data: DataSource | None  # What the first model was last trained on.
     preprocessings: Sequence[Preprocessing]  # One for each encoder.
     pictures_at_once: int
+    styles: Sequence[str] = ()  # Those that it can write in, with its default first.
 
     @overload
     def caption(self, pictures: Picture, options: Decoding = DEFAULTS) -> str: ...  # type: ignore[overload-overlap]

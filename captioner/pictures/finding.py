@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from captioner.pictures import STANDARD_INPUT
+
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff"}
     | {".heic", ".heif", ".hif"}
@@ -36,7 +38,7 @@ def find_images(paths: Iterable[Path]) -> Iterator[Path]:
                 yield folder / name
 
     for path in paths:
-        if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a forbidden or overlong path.
+        if path != STANDARD_INPUT and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong path.
             yield from walk(path)
             continue
         parent = os.path.realpath(path.parent)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from captioner.errors import CaptionerError
 from captioner.pictures import MAX_PIXELS
@@ -97,7 +97,7 @@ def _check_size(size: int, name: object) -> None:
 
 def _decode(file: IO[bytes], name: str, side: int | None) -> Image.Image:
     with blaming(name):
-        image = _open(file, name)
+        image = open_header(file, name)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if side and image.format in ("JPEG", "MPO"):
@@ -106,7 +106,8 @@ def _decode(file: IO[bytes], name: str, side: int | None) -> Image.Image:
             return to_upright_rgb(image, side)
 
 
-def _open(file: IO[bytes], name: str) -> Image.Image:
+def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+    """The picture with its size and metadata, and no pixel decoded yet."""
     try:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:

@@ -20,7 +20,7 @@ from captioner.errors import CaptionerError
 from captioner.reports.captioned import CaptionedPicture
 from captioner.reports.cards import CONFIDENCE, caption_fields, photo_fields, template
 from captioner.reports.overlay import thumbnail
-from captioner.results.cells import FORMULA, UNSAFE
+from captioner.text.cells import FORMULA, UNSAFE
 from captioner.text.scripts import UNSPACED
 
 logger = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """A picture's captions, as the output forms and the server give them."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 class Candidate(Protocol):
@@ -11,6 +11,14 @@ class Candidate(Protocol):
     def score(self) -> float: ...
     @property
     def confidence(self) -> float: ...
+
+
+class Correction(NamedTuple):
+    """A person's caption. Its numbers are never written."""
+
+    text: str
+    score: float = 1.0
+    confidence: float = 1.0
 
 
 def one_line(text: str) -> str:

@@ -15,7 +15,7 @@ from captioner.datasets.readers.text import clean_captions, read_text
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError
 from captioner.pictures.names import coco_id
-from captioner.results.cells import unescape, unguard
+from captioner.text.cells import unescape, unguard
 
 _NUMBER = re.compile(r"\d{1,30}")
 

@@ -1,40 +1,49 @@
-"""The forms with one row a picture, and how each continues an earlier run's file."""
+"""What the forms with one row a picture share: adding to an earlier run's file, and replacing rows in it."""
 
-import json
-import logging
 import os
-import stat
-import sys
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple
 
+from captioner.atomic import atomic_write, is_stream
 from captioner.datasets.records import ImageId
-from captioner.errors import CaptionerError
-from captioner.pictures.names import coco_id
-from captioner.results.candidates import Candidate, caption_json, one_line
-from captioner.results.cells import escape, guard, unescape
+from captioner.errors import CaptionerError, Setting
+from captioner.pictures import STANDARD_INPUT
+from captioner.provenance import Ledger, Origin, record_origins
+from captioner.results.candidates import Candidate, one_line
 from captioner.results.reading import SavedOutput
 from captioner.results.sinks import FileSink, StreamSink
-from captioner.results.writer import Finder, Writer, is_picture, refuse_collisions
+from captioner.results.writer import OVERWRITE, CaptionJob, Finder, Slot, Writer, is_picture
 
-log = logging.getLogger(__name__)
+REVISIONS_AT_ONCE = 200
+
+
+class HeldRow(NamedTuple):
+    image: ImageId  # As the file spells it.
+    caption: str
+
+
+class Revision(NamedTuple):
+    old_caption: str
+    candidates: Sequence[Candidate]  # None of them removes the row.
 
 
 class RowWriter(Writer):
     form: str
     closing = ""
 
-    def __init__(self, output: Path | None, overwrite: bool, top: int) -> None:
-        super().__init__(output, overwrite, top)
-        self._file = output if output and (output.is_file() or not output.exists()) else None  # Not a pipe or device.
+    def __init__(self, output: Path | None, overwrite: bool, top: int, job: CaptionJob) -> None:
+        super().__init__(output, overwrite, top, job)
+        self._file = output if output and not is_stream(output) else None
+        self._ledger_file = Ledger.beside(self._file) if self._file else None
         self._folder = Path(self._real(self._file.parent if self._file else ""))
         self._is_elsewhere = self._folder != Path(self._real(""))
         self._sink: FileSink | StreamSink | None = None
-        self._done: set[ImageId] = set()
+        self._rows: dict[ImageId, HeldRow] = {}  # By `_key`.
+        self._revisions: dict[ImageId, Revision] = {}  # By the row's image.
         self._keep = 0  # How many bytes of the file stay.
         self._lead = self._opening()  # What must come before the next row.
         if self._file and self._file.exists() and not overwrite:
@@ -42,18 +51,31 @@ class RowWriter(Writer):
                 if not (saved := SavedOutput(self._file)).is_blank:
                     self._resume(saved)
             except CaptionerError as error:
-                raise CaptionerError(f"{error}. Choose another --output, or replace it with --overwrite") from None
+                raise UnusableOutput(
+                    error, ". Choose another ", Setting("output"), ", or replace it with ", OVERWRITE
+                ) from None
 
     def pending(self, find: Finder) -> Iterator[Path]:
+        pending = super().pending(find)
         self._open()  # An output that cannot be written should fail before any work.
-        return super().pending(find)
+        return pending
 
-    def write(self, path: Path, candidates: Sequence[Candidate]) -> None:
-        row = self._row(path, candidates[: self.top])
-        lead, self._lead = self._lead, ""
-        self._open().put(lead + row)
+    def held(self, path: Path) -> str | None:
+        return row.caption if (row := self._rows.get(self._key(path))) else None
+
+    def pictures(self) -> list[Path]:
+        """Those that have a row, and those that were too doubtful for one."""
+        origins = self._ledger(self._ledger_file).origins if self._ledger_file else {}
+        names = [each[-1].picture or key for key, each in origins.items()]
+        return [
+            self._picture(name)
+            for name in {*names, *(row.image for row in self._rows.values())}
+            if isinstance(name, str)
+        ]
 
     def close(self) -> None:
+        if self._revisions:
+            self._revise()
         if self._sink:
             self._sink.close(self._lead)
 
@@ -61,7 +83,64 @@ class RowWriter(Writer):
         return ""
 
     @abstractmethod
-    def _row(self, path: Path, candidates: Sequence[Candidate]) -> str: ...
+    def _row(self, image: ImageId, candidates: Sequence[Candidate], old: str = "") -> str:
+        """The row's text. Whatever a person added to the `old` text of this row is carried over."""
+
+    def _key(self, path: Path) -> ImageId:
+        """The same for a picture and its row, however either is spelt."""
+        return self._locate(path)
+
+    def _image(self, path: Path) -> ImageId:
+        return row.image if (row := self._rows.get(self._key(path))) else self._name(path)
+
+    def _slot(self, path: Path) -> Slot | None:
+        return Slot(self._ledger_file, str(self._image(path))) if self._ledger_file else None
+
+    def _store(self, path: Path, candidates: Sequence[Candidate]) -> None:
+        image, old = self._image(path), self._rows.pop(self._key(path), None)
+        if candidates and self._file:
+            self._rows[self._key(path)] = HeldRow(image, one_line(candidates[0].text))
+        if old:
+            self._revisions[image] = Revision(old.caption, candidates)
+            # Revising rewrites the whole file, so the larger it is, the more revisions wait for each other.
+            if len(self._revisions) >= max(REVISIONS_AT_ONCE, len(self._rows) // 20):
+                self._revise()
+        elif candidates:
+            self._append(self._row(image, candidates))
+        elif self.overwrite and not self._keep:
+            self._append("")  # The old rows must go even if no new one comes.
+
+    def _append(self, row: str) -> None:
+        lead, self._lead = self._lead, ""
+        self._open().put(lead + row)
+
+    def _revise(self) -> None:
+        assert self._file
+        revisions, self._revisions = self._revisions, {}
+        sink, self._sink = self._open(), None
+        sink.close(self._lead)
+        saved = SavedOutput(self._file)
+        # A caption that someone has edited since this run read it is left alone.
+        spans = [
+            row for row in saved.spans() if row.image in revisions and revisions[row.image].old_caption == row.caption
+        ]
+        text, pieces, end = saved.text(), [], 0
+        for row in spans:
+            old, candidates = text[row.start : row.end], revisions[row.image].candidates
+            pieces += [text[end : row.start], self._revised(row.image, candidates, old)]
+            end = row.end
+        with atomic_write(self._file) as file:
+            file.write(saved.byte_order_mark() + self._joined([*pieces, text[end:]]).encode(errors="surrogateescape"))
+        self._rows, self._keep, self._lead = {}, 0, self._opening()
+        if not (saved := SavedOutput(self._file)).is_blank:
+            self._read_rows(saved)
+
+    def _revised(self, image: ImageId, candidates: Sequence[Candidate], old: str) -> str:
+        line_break = old[len(old.rstrip("\r\n")) :] or "\n"
+        return self._row(image, candidates, old).removesuffix("\n") + line_break if candidates else ""
+
+    def _joined(self, pieces: list[str]) -> str:
+        return "".join(pieces)
 
     def _open(self) -> FileSink | StreamSink:
         self._sink = self._sink or (
@@ -71,7 +150,7 @@ class RowWriter(Writer):
 
     def _name(self, path: Path) -> str:
         """A relative path in a file must start at that file's folder, or two folders' `1.jpg` would read alike."""
-        moved = self._is_elsewhere and not path.is_absolute()
+        moved = self._is_elsewhere and not path.is_absolute() and path != STANDARD_INPUT
         return (Path(self._real(path.parent), path.name) if moved else path).as_posix()
 
     def _picture(self, name: str) -> Path:
@@ -79,144 +158,60 @@ class RowWriter(Writer):
         spellings = (self._folder / name, Path(name), self._folder / unicodedata.normalize("NFC", name))
         return next(filter(os.path.lexists, spellings), spellings[1])
 
-    def _is_done(self, path: Path) -> bool:
-        return self._locate(path) in self._done
-
     def _resume(self, saved: SavedOutput) -> None:
-        rows, has_picture = 0, False
-        for image, _ in saved.rows() if saved.form == self.form else ():
+        rows = self._read_rows(saved) if saved.form == self.form else 0
+        images = (row.image for row in self._rows.values())
+        has_picture = any(
+            isinstance(image, int) or image == "-" or is_picture(self._picture(image)) for image in images
+        )
+        # A data set's captions can have the same columns, but they give each picture several rows.
+        is_ours = (has_picture and rows < 2 * len(self._rows)) if rows else self.form != "text"
+        if saved.form != self.form or not is_ours:
+            raise CaptionerError(
+                f"{saved.file} exists and is not the output of an earlier ", Setting("format", self.form), " run"
+            )
+
+    def _read_rows(self, saved: SavedOutput) -> int:
+        rows = 0
+        for image, caption in saved.rows():
             rows += 1
             if isinstance(image, int):
-                self._done.add(image)
-                has_picture = True
+                self._rows[image] = HeldRow(image, caption)
             elif "\0" not in image:
-                self._done.add(self._locate(path := self._picture(image)))
-                has_picture = has_picture or is_picture(path)
-        # A data set's captions can have the same columns, but they give each picture several rows.
-        is_ours = (has_picture and rows < 2 * len(self._done)) if rows else self.form != "text"
-        if saved.form != self.form or not is_ours:
-            raise CaptionerError(f"{saved.file} exists and is not the output of an earlier --format {self.form} run")
+                self._rows[self._key(self._picture(image))] = HeldRow(image, caption)
         self._keep = saved.file.stat().st_size - len(saved.tail.encode(errors="surrogateescape"))
         self._lead = "" if saved.last_line[-1] in "\r\n" else "\n"
+        return rows
 
-    def _cells(self, path: Path, candidates: Sequence[Candidate]) -> list[str]:
-        """As many cells as there are columns, even where a search found fewer captions."""
-        pairs = [(one_line(candidate.text), f"{candidate.score:.4f}") for candidate in candidates]
-        cells = [self._name(path), *chain(*pairs), *[""] * 2 * (self.top - len(pairs))]
-        return [escape(cell) for cell in (cells if self.top > 1 else cells[:2])]
+    def _refuse_mixing(self, find: Finder) -> None:
+        """Every row counts, also those of pictures that this run was not given."""
+        if not (self._rows and self._ledger_file):
+            return
+        ledger = self._ledger(self._ledger_file)
+        redone = set(map(self._key, find())) if self.job.redo else set()
+        for key, row in self._rows.items():
+            origin = ledger.origin_of(str(row.image), row.caption)
+            if origin and self._differences(origin) and key not in redone:
+                if self.job.redo:
+                    raise CaptionerError(
+                        f"{self._file} also has a caption of {row.image}, made with another ",
+                        Setting(self._differences(origin)[0]),
+                        "; name that picture too, or delete its row",
+                    )
+                raise self._mixing(row.image, origin)
 
-
-class TextWriter(RowWriter):
-    """A last line without a line break was either cut or edited. Captioning its picture again tells which."""
-
-    form = "text"
-    _unended: tuple[str, str] | None = None  # That picture, and what follows its name.
-
-    def pending(self, find: Finder) -> Iterator[Path]:
-        rest = super().pending(find)
-        if not (unended := self._unended):
-            return rest
-        again = list(islice((path for path in find() if self._locate(path) == unended[0]), 1))
-        self.skipped -= len(again)
-        return chain(again, rest)
-
-    def write(self, path: Path, candidates: Sequence[Candidate]) -> None:
-        unended, self._unended = self._unended, None
-        if unended and unended[0] == self._locate(path):
-            old, new = unended[1], self._row(path, candidates[: self.top]).partition("\t")[2]
-            self._lead = ""
-            self._open().put(new.removeprefix(old) if new.startswith(old) else "\n")
-        else:
-            super().write(path, candidates)
-
-    def _resume(self, saved: SavedOutput) -> None:
-        super()._resume(saved)
-        name, _, rest = saved.last_line.partition("\t")
-        if self._lead and rest.strip():
-            self._unended = self._locate(self._picture(unescape(name))), rest
-
-    def _row(self, path: Path, candidates: Sequence[Candidate]) -> str:
-        return "\t".join(self._cells(path, candidates)) + "\n"
+    def _mark_for_replacing(self, find: Finder) -> None:
+        if not self.overwrite:
+            super()._mark_for_replacing(find)
+            return
+        # The first new row cuts off all of the old ones, so it only remains to keep the text of those that were edited.
+        if self._file and self._ledger_file and (ledger := self._ledger(self._ledger_file)).origins:
+            with suppress(CaptionerError):
+                rows = [(str(image), caption) for image, caption in SavedOutput(self._file).rows()]
+                record_origins(
+                    ledger.file, [Origin(*row, by_model=False) for row in rows if not ledger.origin_of(*row)]
+                )
 
 
-class CsvWriter(RowWriter):
-    form = "csv"
-
-    def __init__(self, output: Path | None, overwrite: bool, top: int) -> None:
-        ranks = [column + f"_{rank}" * (rank > 1) for rank in range(1, top + 1) for column in ("caption", "score")]
-        self._ours = self._columns = ["image", *ranks] if top > 1 else ["image", "caption"]
-        self._delimiter = ","
-        super().__init__(output, overwrite, top)
-
-    def _opening(self) -> str:
-        # Excel takes a file for UTF-8 only by its byte-order mark. A program at the end of a pipe wants none.
-        redirected = not self.output and _is_new_file(sys.stdout)
-        return "\ufeff" * bool(self._file or redirected) + ",".join(self._ours) + "\n"
-
-    def _resume(self, saved: SavedOutput) -> None:
-        super()._resume(saved)
-        if missing := [column for column in self._ours if column not in saved.columns]:
-            raise CaptionerError(f"{saved.file} has no column {missing[0]!r} for --top {self.top}")
-        self._columns, self._delimiter = saved.columns, saved.delimiter  # New rows follow the user's layout.
-
-    def _row(self, path: Path, candidates: Sequence[Candidate]) -> str:
-        cells = dict(zip(self._ours, self._cells(path, candidates), strict=True))
-        quoted = ('"' + guard(cells.get(column, "")).replace('"', '""') + '"' for column in self._columns)
-        return self._delimiter.join(quoted) + "\n"
-
-
-def _is_new_file(stream: TextIO) -> bool:
-    try:
-        status = os.fstat(stream.fileno())
-    except OSError:  # A notebook's standard output is no file at all.
-        return False
-    return stat.S_ISREG(status.st_mode) and not status.st_size
-
-
-class JsonlWriter(RowWriter):
-    form = "jsonl"
-
-    def _row(self, path: Path, candidates: Sequence[Candidate]) -> str:
-        return _json({"image": self._name(path), **caption_json(candidates, self.top)}) + "\n"
-
-
-class CocoWriter(RowWriter):
-    form = "coco"
-    closing = "\n]\n"
-    _comma = ""
-    _warned = False
-
-    def pending(self, find: Finder) -> Iterator[Path]:
-        refuse_collisions(find, self._key, "image_id")
-        return super().pending(find)
-
-    def _opening(self) -> str:
-        return "["
-
-    def _resume(self, saved: SavedOutput) -> None:
-        super()._resume(saved)
-        self._comma = "," if self._done else ""
-
-    def _key(self, path: Path) -> ImageId:
-        return self._locate(path) if (number := _number(path)) is None else number
-
-    def _is_done(self, path: Path) -> bool:
-        done = self._key(path) in self._done
-        if done and not self._warned and _number(path) is not None and coco_id(path.name) is None:
-            self._warned = True  # The form has no place for the folder that a number came from.
-            log.warning("Skipping pictures such as %s, whose numbers are ids in %s already.", path, self.output)
-        return done
-
-    def _row(self, path: Path, candidates: Sequence[Candidate]) -> str:
-        image_id = self._name(path) if (number := _number(path)) is None else number
-        comma, self._comma = self._comma, ","
-        return f"{comma}\n" + _json({"image_id": image_id, "caption": one_line(candidates[0].text)})
-
-
-def _number(path: Path) -> int | None:
-    return int(path.stem) if path.stem.isdecimal() else coco_id(path.name)
-
-
-def _json(record: Mapping[str, object]) -> str:
-    """Letters stay readable, but the rarer line breaks are escaped: some readers split at them."""
-    return json.dumps(record, ensure_ascii=False).translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)})
+class UnusableOutput(CaptionerError):
+    """The file cannot be added to. The first part of the message says why."""

@@ -9,14 +9,27 @@ from captioner.training.run_folder import RunFolder
 
 
 def find_runs(paths: Sequence[Path]) -> list[RunFolder]:
-    """Each path is a run, or a sweep: a folder of runs."""
-    runs = []
+    """Each path is a run, or a folder with runs at any depth, such as a sweep or several of them."""
+    visited: set[Path] = set()
+
+    def runs_in(folder: Path) -> Iterator[RunFolder]:
+        if folder.resolve() not in visited:
+            visited.add(folder.resolve())
+            if (run := RunFolder(folder)).config.is_file():
+                yield run
+            else:
+                for child in sorted(
+                    folder.glob("[!.]*/"), key=lambda child: child.name.zfill(9)
+                ):  # Sweeps number runs.
+                    yield from runs_in(child)
+
+    runs: dict[Path, RunFolder] = {}
     for path in paths:
-        folders = [path] if RunFolder(path).config.is_file() else [file.parent for file in path.glob("*/config.yaml")]
-        if not folders:
+        visited.clear()
+        if not (found := {run.path.resolve(): run for run in runs_in(path)}):
             raise CaptionerError(f"{path} is neither a run's folder nor a folder of runs")
-        runs += sorted(folders, key=lambda folder: folder.name.zfill(9))  # Sweeps number their runs.
-    return [RunFolder(folder) for folder in dict.fromkeys(runs)]
+        runs |= found
+    return list(runs.values())
 
 
 def label_runs(runs: Sequence[RunFolder]) -> list[str]:

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,7 +35,7 @@ def test_ctrl_c_keeps_what_is_done_and_a_rerun_continues(caption, monkeypatch):
     def interrupted(self, path, candidates):
         if path.name == "scene_044.png":
             raise KeyboardInterrupt
-        write(self, path, candidates)
+        return write(self, path, candidates)
 
     with monkeypatch.context() as patch:
         patch.setattr(RowWriter, "write", interrupted)
@@ -91,3 +94,86 @@ def test_a_rerun_keeps_edits_and_the_old_report_and_still_draws_every_picture(ca
     assert "Captioned 1. Skipped 1" in result.err and Path("photos/scene_040.txt").read_text() == "my own words"
     assert Path("r.html").read_bytes() == first_report and b"scene_040" in Path("r_2.html").read_bytes()
     assert len(list(Path("out").iterdir())) == 2
+
+
+def test_the_report_shows_what_the_file_holds(caption):
+    caption("photos", "--format=sidecar")
+    Path("photos/scene_040.txt").write_text("my own words")
+    caption("photos", "--format=sidecar", "--report=r.html")
+    assert b"my own words" in Path("r.html").read_bytes()
+
+
+def test_an_interrupted_report_does_not_replace_a_whole_one(caption, monkeypatch):
+    caption("photos", "--report=r.html")
+    whole, write = Path("r.html").read_bytes(), RowWriter.write
+
+    def interrupted(self, path, candidates):
+        if path.name == "scene_044.png":
+            raise KeyboardInterrupt
+        return write(self, path, candidates)
+
+    monkeypatch.setattr(RowWriter, "write", interrupted)
+    assert "r.incomplete.html" in caption("photos", "--report=r.html", "--overwrite").err
+    assert Path("r.html").read_bytes() == whole
+
+
+def test_a_model_is_known_by_its_content_and_a_finished_job_needs_no_torch(caption, trained):
+    caption("photos", "--output=out.csv")
+    assert "another --model" in caption("photos", "--output=out.csv", decoder="lstm").err
+    assert "another --beam" in caption("photos", "--output=out.csv", "--beam=2").err
+    shutil.copy(trained() / "model.safetensors", "moved")
+    program = "import sys, captioner.cli as c; sys.exit(c.main() or {'torch', 'scipy'} & set(sys.modules) or 0)"
+    arguments = ["caption", "photos", "--output=out.csv", "--model=moved"]
+    rerun = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    assert rerun.returncode == 0 and "Skipped 15" in rerun.stderr
+
+
+def test_doubtful_pictures_are_left_out_and_counted(caption):
+    confidences = sorted(line["confidence"] for line in lines(caption("photos", "--format=jsonl")))
+    middle = (confidences[0] + confidences[-1]) / 2
+    assert confidences[0] < middle
+    result, doubtful = caption("photos", f"--min-confidence={middle}"), sum(each < middle for each in confidences)
+    assert len(result.out.splitlines()) == 15 - doubtful and f"Left {doubtful} uncaptioned" in result.err
+
+
+def test_a_picture_on_standard_input(caption, monkeypatch):
+    with Path("photos/scene_040.png").open() as picture:
+        monkeypatch.setattr(sys, "stdin", picture)
+        assert caption("-").out == caption("photos/scene_040.png").out.replace("photos/scene_040.png", "-")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--output=x", "--report=./x"],
+        ["--report=photos/scene_040.png"],
+        ["--output=own", "--model=own"],
+        ["--report=own", "own"],
+    ],
+)
+def test_no_output_replaces_an_input_or_another_output(options, caption, trained):
+    shutil.copy(trained() / "model.safetensors", "own")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert caption("photos", "--overwrite", *options).status == 1
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems forbid these names")
+def test_pipes_long_names_and_escape_codes(caption):
+    Path("odd").mkdir()
+    os.mkfifo("odd/b.jpg")
+    Path("odd/\x1b[2Jbad\x9b.jpg").touch()
+    for name in ("a" * 245, "a" * 244 + "b", "\x1b[2Jgood\x9b"):
+        shutil.copy("photos/scene_040.png", f"odd/{name}.png")
+    for form in ("text", "jsonl"):
+        result = caption("odd", "--attention=out", f"--format={form}")
+        assert len(result.out.splitlines()) == len(list(Path("out").iterdir())) == 3 and "b.jpg: a pipe" in result.err
+        assert "[2Jbad" in result.err and not {"\x1b", "\x9b"} & set(result.out + result.err)
+
+
+def test_a_closed_standard_output_fails_only_what_needs_it(caption, monkeypatch):
+    caption("photos/scene_040.png")
+    monkeypatch.setattr(sys, "stdout", None)
+    assert "standard output is closed" in caption("photos").err
+    monkeypatch.setattr(sys, "stdout", None)
+    assert caption("photos", "--output=out.csv").status == 0

@@ -4,7 +4,7 @@ from PIL import Image
 
 from captioner.datasets.loading import read_references
 from captioner.reports.captioned import CaptionedPicture
-from captioner.results.cells import escape, guard
+from captioner.text.cells import escape, guard
 
 
 def corrections(page):

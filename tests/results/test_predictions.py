@@ -38,7 +38,9 @@ def test_every_form_gives_the_best_caption(tmp_path, name, text):
     assert [entry[:2] for entry in read_predictions(tmp_path / name)] == [("a.jpg", ("a dog",)), ("-b.jpg", ())]
 
 
-@pytest.mark.parametrize(("form", "top"), [*((form, 1) for form in FORMATS), ("text", 3), ("csv", 3), ("jsonl", 3)])
+@pytest.mark.parametrize(
+    ("form", "top"), [*((form, 1) for form in FORMATS if form != "xmp"), ("text", 3), ("csv", 3), ("jsonl", 3)]
+)
 def test_whatever_caption_writes_can_be_scored(tmp_path, monkeypatch, form, top):
     monkeypatch.chdir(tmp_path)
     captions = {"000000000007.jpg": '"stop" on a "sign"', "=a, b.jpg": "-5 degrees, it's cold", "12.png": "一只狗"}

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from captioner.cli.messages import as_flag
 from captioner.errors import CaptionerError
 from captioner.pictures.finding import find_images
 from captioner.results import open_writer
-from captioner.results.cells import escape, guard, unescape, unguard
 from captioner.results.reading import SavedOutput
+from captioner.text.cells import escape, guard, unescape, unguard
 
 ROW_FORMS = ["text", "jsonl", "csv", "coco"]
 OUT = Path("out")
@@ -184,8 +185,9 @@ def test_csv_cells_cannot_become_formulas():
 )
 def test_other_files_are_left_alone_unless_overwritten(form, content):
     OUT.write_bytes(content)
-    with pytest.raises(CaptionerError, match="--overwrite"):
+    with pytest.raises(CaptionerError) as refusal:
         run(form)
+    assert "--overwrite" in refusal.value.spell(as_flag)
     with open_writer(form, OUT, True, 1) as writer:
         writer.pending(list)
     assert OUT.read_bytes() == content
@@ -206,8 +208,9 @@ def test_other_files_are_left_alone_unless_overwritten(form, content):
 )
 def test_options_that_do_not_fit_are_refused_by_name(first, options, message):
     run(first)
-    with pytest.raises(CaptionerError, match=message):
+    with pytest.raises(CaptionerError) as refusal:
         run(**options)
+    assert message in refusal.value.spell(as_flag)
 
 
 @pytest.mark.parametrize("form", ROW_FORMS)

@@ -35,7 +35,7 @@ function countCorrections() {
   $("#save").disabled = $("#discard").disabled = !count;
 }
 
-// The expressions are those of results/cells.py, so a cell stays text in a spreadsheet and reads back unchanged.
+// The expressions are those of text/cells.py, so a cell stays text in a spreadsheet and reads back unchanged.
 function csvCell(text) {
   const code = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const safe = text.replace(new RegExp(patterns.unsafe, "gu"), code).replace(new RegExp(`^${patterns.formula}`), "'");

@@ -4,8 +4,8 @@ import re
 
 # Controls, line breaks, a file name's undecodable bytes, a backslash that would itself read as an escape,
 # and the spaces and quotes around a cell, which reading takes off.
-_CODE = r"u(00[01][0-9a-f]|002[02]|005c|0085|202[89]|d[89a-f][0-9a-f]{2})"
-UNSAFE = re.compile(rf'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|\\(?={_CODE})|^ | $|^"(?=.*"$)')
+_CODE = r"u(00[01][0-9a-f]|002[02]|005c|007f|00[89][0-9a-f]|202[89]|d[89a-f][0-9a-f]{2})"
+UNSAFE = re.compile(rf'[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|\\(?={_CODE})|^ | $|^"(?=.*"$)')
 FORMULA = r"(?=['\s]*[-=+@])"
 
 
