@@ -32,6 +32,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--images", type=arguments.path, metavar="DIR", help="the pictures of --references (default: beside it)")
     for column in ("image", "caption", "split"):
         add(f"--{column}-column", metavar="NAME", help=f"the references' column of {column}s, if it is not clear")
+    add("--sidecars", choices=["lines", "whole"], help="whether a reference is a line of a sidecar, or the whole file")
     add("--keep-seen", action="store_true", help="also score the pictures that the model was trained on")
     add("--meteor", action="store_true", help="add METEOR 1.5, which needs Java and the meteor extra")
     add("--json", action="store_true", help="print one line of JSON")
@@ -68,7 +69,7 @@ def main(argv: list[str]) -> int:
     if references := args.references:
         images = args.images or (None if references.is_dir() else references.parent)
         columns = {name: value for name, value in vars(args).items() if name.endswith("_column")}
-        records = read_references(references, images, args.split, **columns)
+        records = read_references(references, images, args.split, sidecars=args.sidecars, **columns)
 
     from captioner.inference.evaluation import fair_samples, in_style, own_split
 

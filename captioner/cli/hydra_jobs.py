@@ -96,6 +96,8 @@ def read_job(composed: DictConfig) -> Job:
     if resume := settings.pop("resume"):
         changes = [key for key in overridden if key != "resume"]
         return Job(resumed_config(expand_home(resume), settings, changes), resuming=True)
+    if "data.root" in overridden and "data" not in overridden and settings["data"]["name"] == "shapes":
+        settings["data"]["name"] = "custom"  # A folder is named to be read. Shapes are drawn only where asked for.
     config = Config.check(settings)
     if config.init_from:
         adopt_architecture(config, overridden)

@@ -9,9 +9,11 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from captioner.cli.arguments import path, shell_quote
+from captioner.cli.memory import no_garbage_collection
 from captioner.datasets.source import DataSource
 
 if TYPE_CHECKING:
+    from captioner.datasets.loading import Dataset
     from captioner.datasets.survey import Survey
 
 EXAMPLES = 5
@@ -32,31 +34,34 @@ def main(argv: list[str]) -> int:
     for column in ("image", "caption", "split", "style", "names", "objects"):
         parser.add_argument(f"--{column}-column", metavar="NAME", help=f"the column or JSON key of the {column}")
     parser.add_argument("--instances", type=path, metavar="FILE", help="COCO's object labels, in full or from DIR")
+    parser.add_argument("--sidecars", choices=["lines", "whole"], help="whether a caption is a line, or the whole file")
+    parser.add_argument("--unsplit", choices=["train", "val", "test", "skip"], help="for pictures that are in no split")
     parser.add_argument("--year", type=int, choices=[2014, 2017], help="COCO's edition (default: the newest in DIR)")
     for split in ("val", "test"):
         explanation = f"the share of pictures for a {split} split, if one is made (default: 0.1, or 0 if they are few)"
         parser.add_argument(f"--{split}-fraction", type=float, metavar="F", help=explanation)
     parser.add_argument("--quick", action="store_true", help="do not open the pictures")
-    parser.add_argument("--all", action="store_true", help=f"list every fault, not the first {EXAMPLES} of each kind")
+    parser.add_argument("--all", action="store_true", help="list every fault and all that is left out, not examples")
     args = parser.parse_args([_as_option(argument) for argument in argv])
     if args.root.is_file():
         args.root, args.annotations = args.root.parent, path(args.root.name)
-    for key in ("annotations", "images"):  # The shell completes paths from here, not from DIR.
+    for key in ("annotations", "images", "instances"):  # The shell completes paths from here, not from DIR.
         if (given := getattr(args, key)) and given.exists() and not (args.root / given).exists():
             setattr(args, key, given.absolute())
     source = DataSource(**{field.name: getattr(args, field.name) for field in fields(DataSource)})
 
     from captioner.datasets.loading import load_dataset
     from captioner.datasets.survey import survey
+    from captioner.metrics.tokenizer import tokenize
 
-    dataset = load_dataset(source)
-    found = survey(dataset, open_pictures=not args.quick)
-    example = next(iter(dataset.splits.values()))[0]
-    print(f"Form: {dataset.form}\nExample: {example.path}: {example.captions[0][:200]}\n")
+    with no_garbage_collection():
+        dataset = load_dataset(source, keep_twins=not args.quick, quiet=True)
+    found = survey(dataset.splits, tokenize, open_pictures=not args.quick)
+    _print_description(dataset, args.all)
     _print_splits(found)
     _print_faults(found, args.quick, None if args.all else EXAMPLES)
     if len(dataset.splits.get("train", ())) < FEW_PICTURES:
-        print("\nWith so few pictures, add init_from=bundled to start from the model that was trained on COCO.")
+        print("\nWith so few pictures, add init_from=bundled to start from the bundled model.")
     print(f"\nTo train:\n  {train_command(source)}")
     return 1 if found.missing or found.broken or found.shared else 0
 
@@ -74,8 +79,29 @@ def _as_option(argument: str) -> str:
     return match[2] if match[1] == "root" else f"--{(match[1] or 'data').replace('_', '-')}={match[2]}"
 
 
+def _print_description(dataset: Dataset, in_full: bool) -> None:
+    description = dataset.description
+    print(f"Form: {description.form}")
+    for file in description.captions[: None if in_full else EXAMPLES]:
+        reading = [f"{role}: {column}" for role, column in file.columns.items()]
+        reading += [f"all in {file.split}"] if file.split and "split" not in file.columns else []
+        print(f"  {file.path}: {file.caption_count:,} captions" + (f" ({'; '.join(reading)})" if reading else ""))
+    if not in_full and len(description.captions) > EXAMPLES:
+        print(f"  and {len(description.captions) - EXAMPLES:,} more files; --all lists them")
+    made = [f"{split} drawn by captioner" for split in ("val", "test") if split in dataset.held_out.values()]
+    print(f"Splits from: {', '.join([*description.splits_from, *made]) or 'nowhere, so all is for training'}")
+    if description.styles:
+        print(f"Styles: {', '.join(description.styles)}")
+    example = next(iter(dataset.splits.values()))[0]
+    print(f"Example: {example.path}: {example.captions[0][:200]}")
+    print("Left out:" if description.left_out else "Left out: nothing")
+    for line, items in zip(description.left_out_lines(), description.left_out.values(), strict=True):
+        print(f"  {line}", *(dict.fromkeys(items) if in_full else ()), sep="\n    ")
+    print()
+
+
 def _print_splits(found: Survey) -> None:
-    print("Split  Pictures  Captions  Tokens: least  median  most  In vocabulary")
+    print("Split  Pictures  Captions  Tokens: least  median  most  Seen in train")
     for name, split in found.splits.items():
         lengths = split.lengths
         print(

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from captioner.cli import arguments
 from captioner.cli.memory import no_garbage_collection
-from captioner.errors import CaptionerError
 
 if TYPE_CHECKING:
     from captioner.datasets.records import Record
@@ -29,6 +27,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--references", required=True, type=arguments.path, metavar="FILE", help="captions in any data set's form")
     add("--image-column", metavar="NAME", help="the references' column of pictures, if it is not clear")
     add("--caption-column", metavar="NAME", help="the references' column of captions, if it is not clear")
+    add("--prediction-column", metavar="NAME", help="the predictions' column of captions, if it is not clear")
+    add("--prediction-image-column", metavar="NAME", help="the predictions' column of pictures, if it is not clear")
+    add("--sidecars", choices=["lines", "whole"], help="whether a reference is a line of a sidecar, or the whole file")
+    add("--images", type=arguments.path, metavar="DIR", help="the references' pictures, if several folders fit")
+    add("--by-file-name", action="store_true", help="match pictures by file name, whatever their folders")
     add("--json", action="store_true", help="print a line of JSON for each file")
     add("--per-image", type=arguments.path, metavar="FILE", help="write each image's scores: .csv, .json or .jsonl")
     add("--overwrite", action="store_true", help="replace that file")
@@ -44,23 +47,15 @@ def main(argv: list[str]) -> int:
 
 def run(args: argparse.Namespace) -> None:
     from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
-    from captioner.datasets.loading import read_references
     from captioner.metrics.meteor import require_meteor
     from captioner.metrics.result import Result
     from captioner.metrics.scorer import Scorer
-    from captioner.results.predictions import ReferenceIndex, read_predictions
 
     if args.meteor:
         require_meteor()
     output = args.per_image
     arguments.check_outputs([output], [args.references, *args.predictions], args.overwrite)
-    entries = {path: read_predictions(path) for path in args.predictions}
-    try:
-        records = read_references(args.references, image_column=args.image_column, caption_column=args.caption_column)
-    except CaptionerError as error:  # The readers name the options as training spells them.
-        raise CaptionerError(re.sub(r"data\.(image|caption)_column", r"--\1-column", str(error))) from None
-    index = ReferenceIndex(records)
-    systems = [index.match(path, entries[path]) for path in args.predictions]
+    records, systems = _read(args)
     coverage = [_coverage(path, system, records) for path, system in zip(args.predictions, systems, strict=True)]
 
     @lru_cache(maxsize=1)
@@ -97,6 +92,22 @@ def run(args: argparse.Namespace) -> None:
         write_per_image(output, rows)
 
 
+def _read(args: argparse.Namespace) -> tuple[list["Record"], list["Predictions"]]:
+    from captioner.datasets.loading import read_references
+    from captioner.results.predictions import ReferenceIndex, read_predictions
+
+    files, taken = [], None
+    for path in args.predictions:
+        holds_both = path.is_file() and args.references.exists() and path.samefile(args.references)
+        image_column = args.prediction_image_column or (args.image_column if holds_both else None)
+        files.append(read_predictions(path, args.prediction_column, image_column))
+        taken = files[-1].columns.get("caption") if holds_both else taken
+    options = {name: getattr(args, name) for name in ("images", "image_column", "caption_column", "sidecars")}
+    records = read_references(args.references, **options, prediction_column=taken)
+    index = ReferenceIndex(records, by_file_name=args.by_file_name)
+    return records, [index.match(file) for file in files]
+
+
 def _coverage(path: Path, system: "Predictions", records: Sequence["Record"]) -> dict[str, int]:
     """Say what was left out, and return the counts."""
     missing = len(records) - len(system.captions)
@@ -110,6 +121,8 @@ def _coverage(path: Path, system: "Predictions", records: Sequence["Record"]) ->
         )
     if system.unknown:
         log.warning("%s: left out %d with no references, such as %s.", path, len(system.unknown), system.unknown[0])
+    if all(caption in records[image].captions for image, caption in system.captions.items()):
+        log.warning("%s: every caption is one of its own references, so the scores say nothing of a model.", path)
     if empty:
         log.warning("%s: empty captions, which are scored as such: %d.", path, empty)
     return {"without_prediction": missing, "without_references": len(system.unknown), "empty": empty}

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from captioner.atomic import atomic_write
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, Setting
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +125,10 @@ def _peak_bytes(archives: Sequence[Archive], root: Path) -> int:
 def _require_space(root: Path, needed: int) -> None:
     if needed > (free := shutil.disk_usage(root).free):
         raise CaptionerError(
-            f"{root} needs {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB free. "
-            "Make room, choose another --root, or take only val2017 with --small."
+            f"{root} needs {needed / 1e9:.1f} GB and has {free / 1e9:.1f} GB free. Make room, choose another ",
+            Setting("root"),
+            ", or take only val2017 with ",
+            Setting("small", True),
         )
 
 
@@ -136,6 +138,10 @@ def _fetch(archive: Archive, part: Path) -> None:
         try:
             _transfer(archive, part)
             cause = "the server sent too little"
+        except ImportError:
+            raise CaptionerError(
+                'Downloading through a SOCKS proxy needs one more package: pip install "httpx2[socks]"'
+            ) from None
         except httpx2.HTTPError as error:
             cause = " ".join(str(error).split()) or type(error).__name__
         if _size(part) > furthest:

@@ -1,6 +1,6 @@
 """The one form that every reader gives, whatever the files looked like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ImageId = int | str
@@ -16,9 +16,4 @@ class Record:
     styles: tuple[str, ...] = ()  # The style of each caption, with "" for none. Empty if the data names no styles.
     names: tuple[str, ...] = ()  # Nouns that would rightly name the main subject.
     objects: tuple[str, ...] | None = None  # Every labelled kind of object in it. None if it was not labelled.
-
-
-@dataclass(frozen=True)
-class Dataset:
-    form: str  # For people to read, such as "COCO 2017".
-    splits: dict[str, list[Record]]  # Those of "train", "val" and "test" that exist.
+    name: str = field(default="", compare=False)  # As the captions file writes it.

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from captioner.atomic import atomic_write
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, Setting
 
 SPLITS = {"train2017": 400, "val2017": 50, "test": 50}
 COLOURS = {
@@ -79,7 +79,7 @@ def generate_shapes(root: Path) -> None:
     mark = root / ".shapes"
     if root.is_dir() and any(root.iterdir()) and not mark.exists():
         raise CaptionerError(
-            f"{root} holds other files, and data=shapes would draw into it; add data=coco or data=custom"
+            f"{root} holds other files, so shapes are not drawn into it. To read it, use ", Setting("data", "custom")
         )
     root.mkdir(parents=True, exist_ok=True)
     mark.touch()

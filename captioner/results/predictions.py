@@ -1,23 +1,18 @@
 """Reading a system's captions, and finding the references of each."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
-from captioner.datasets.names import fold
-from captioner.datasets.readers.columns import Columns, is_picture_name
-from captioner.datasets.readers.entries import Entry
-from captioner.datasets.readers.files import read_file
-from captioner.datasets.readers.text import clean_captions, read_text
+from captioner.datasets.matching import Named, NameIndex, as_number, wrongly_shared
+from captioner.datasets.picture_folder import PictureFolder
+from captioner.datasets.readers.annotations import Annotation, CaptionsFile, Request
+from captioner.datasets.readers.files import read_captions
+from captioner.datasets.readers.sidecars import read_sidecars
+from captioner.datasets.readers.text import LongCaptionError, check_readable, clean_captions
 from captioner.datasets.records import Record
-from captioner.errors import CaptionerError
-from captioner.pictures.names import coco_id
-from captioner.text.cells import unescape, unguard
-
-_NUMBER = re.compile(r"\d{1,30}")
+from captioner.errors import CaptionerError, Setting
+from captioner.results.reading import read_results
 
 
 @dataclass(frozen=True)
@@ -26,69 +21,69 @@ class Predictions:
     unknown: list[str]  # The pictures that have no references.
 
 
-def read_predictions(path: Path) -> list[Entry]:
-    """Read COCO results, or any file or folder of sidecars that `captioner caption` writes."""
+def read_predictions(path: Path, column: str | None = None, image_column: str | None = None) -> CaptionsFile:
+    """Read whatever `captioner caption` writes, COCO results, or any table that a data set could be."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*.[tT][xX][tT]") if not file.name.startswith("."))
-        if not files:
-            raise CaptionerError(f"{path} holds no .txt captions. Name the file of predictions itself.")
-        names = [str(file.absolute().with_suffix("")) for file in files]
-        texts = [clean_captions(read_text(file).split("\n")) for file in files]
-        return [Entry(name, captions, name) for name, captions in zip(names, texts, strict=True)]
-
-    # Our own text form has no header or quoting, and its rows may end in any number of runners-up.
-    rows = [line.split("\t", 2) for line in read_text(path).split("\n") if line.strip()]
-    if rows and all(len(row) > 1 and is_picture_name(row[0]) for row in rows):
-        return [_unescaped(row[0].strip(), row[1:2]) for row in rows]
+        return _read_folder(path)
+    check_readable(path)
+    if column or (rows := read_results(path)) is None:
+        return read_captions(path, Request(image_column, column, predictions=True))
     try:
-        form, entries = read_file(path, Columns())
-    except CaptionerError as error:  # The readers advise options that are for data sets alone.
-        advice = 'Name the columns or keys "image" and "caption".'
-        raise CaptionerError(re.sub(r"(?<=\. )[A-Z][^.]*data\.\w+_column.*", advice, str(error))) from None
-    if "JSON" in form:
-        return entries
-    return [_unescaped(unguard(entry.name), map(unguard, entry.captions[:1])) for entry in entries]
+        annotations = [Annotation(str(name), clean_captions([caption]), name) for name, caption in rows]
+    except LongCaptionError as error:
+        raise CaptionerError(f"{path}: {error}") from None
+    return CaptionsFile(path, "captioner's output", annotations, {"caption": "caption"})
 
 
-def _unescaped(name: str, captions: Iterable[str]) -> Entry:
-    return Entry(unescape(name), clean_captions(map(unescape, captions)), name)
+def _read_folder(folder: Path) -> CaptionsFile:
+    files = sorted(file for file in folder.rglob("[!.]*.[tT][xX][tT]") if file.is_file())
+    if not files:
+        raise CaptionerError(f"{folder} holds no .txt captions. Name the file of predictions itself.")
+    # Sidecars beside their pictures describe this folder's pictures, and no namesakes in another.
+    top = folder.absolute().parent if PictureFolder(folder).paths else folder.absolute()
+    names = [file.absolute().relative_to(top).with_suffix("").as_posix() for file in files]
+    captions = read_sidecars(files, "whole")
+    annotations = [Annotation(name, texts, name) for name, texts in zip(names, captions, strict=True)]
+    return CaptionsFile(folder, "sidecar text files", annotations, near=top)
 
 
 class ReferenceIndex:
-    """Finds a picture among the references by its id, path, file name or COCO number."""
+    """Finds a picture among the references by its id or its name. `by_file_name` disregards the names' folders."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
+    def __init__(self, records: Sequence[Record], *, by_file_name: bool = False) -> None:
         self.records = records
         self._ids = {str(record.id): index for index, record in enumerate(records)}
+        names = (record.path.name if by_file_name else record.name or str(record.id) for record in records)
+        self._names = NameIndex([Named(name, record.path) for name, record in zip(names, records, strict=True)])
 
-    def match(self, source: Path, entries: Sequence[Entry]) -> Predictions:
-        """Pair a file's entries with references. Each picture may have one caption, which may be empty."""
-        numbers = {entry.name: int(entry.name) for entry in entries if _NUMBER.fullmatch(entry.name)}
-        numbered = self._find_numbers(source, numbers)
-        chosen: dict[int, Entry] = {}
-        unknown = []
-        for entry in entries:
-            found = numbered[entry.name] if entry.name in numbers else self._find_name(entry.name)
-            if not found:
-                unknown.append(entry.name)
-                continue
-            if len(found) > 1:
-                one, other = (self.records[index].path for index in found[:2])
+    def match(self, file: CaptionsFile) -> Predictions:
+        """Pair a file's rows with references. Each picture may have one caption, which may be empty."""
+        source, rows = file.path, file.annotations
+        if not rows:
+            raise CaptionerError(f"{source} holds no captions. Write it again.")
+        numbers = {row.name: number for row in rows if (number := as_number(row.name)) is not None}
+        found = self._find_numbers(source, numbers)
+        found |= self._find_names([row.name for row in rows if row.name not in numbers], file.near)
+        chosen: dict[int, Annotation] = {}
+        for row in rows:
+            if len(indices := found[row.name]) > 1:
+                one, other = (self.records[index].path for index in indices[:2])
                 raise CaptionerError(
-                    f"{source}: {entry.name} could be {one} or {other}. "
+                    f"{source}: {row.name} could be {one} or {other}. "
                     "Name it as the references do, or give those of one split."
                 )
-            earlier = chosen.setdefault(found[0], entry)
-            if len(entry.captions) > 1 or earlier.captions != entry.captions:
-                alias = f" (also named {earlier.name})" if earlier.name != entry.name else ""
-                raise CaptionerError(f"{source} has several captions for image {entry.name}{alias}. Keep only one.")
-        if not entries:
-            raise CaptionerError(f"{source} holds no captions. Write it again.")
+            earlier = chosen.setdefault(indices[0], row) if indices else None
+            if earlier and (len(row.captions) > 1 or earlier.captions != row.captions):
+                alias = f" (also named {earlier.name})" if earlier.name != row.name else ""
+                raise CaptionerError(f"{source} has several captions for image {row.name}{alias}. Keep only one.")
+        unknown = [row.name for row in rows if not found[row.name]]
         # Some numbers of another data set, or row numbers, would match by chance.
         if not chosen or (numbers and len(unknown) > len(chosen)):
+            advice = (". If only the folders differ, add ", Setting("by_file_name", True)) if not numbers else ()
             raise CaptionerError(
-                f"{source}: {len(unknown):,} of {len(entries):,} images, such as {unknown[0]}, are not in the "
-                f"references, whose ids look like {self.records[0].id}. Give the references of these images."
+                f"{source}: {len(unknown):,} of {len(rows):,} images, such as {unknown[0]}, are not in the "
+                f"references, whose ids look like {self.records[0].id}. Give the references of these images",
+                *advice,
             )
         return Predictions({index: "".join(chosen[index].captions) for index in sorted(chosen)}, unknown)
 
@@ -96,7 +91,7 @@ class ReferenceIndex:
         """A file's numbers are all ids, or else all names of files such as 42.jpg: whichever fits more of them."""
         found = {name: self._ids.get(name, self._ids.get(str(number))) for name, number in numbers.items()}
         as_ids = {name: [] if index is None else [index] for name, index in found.items()}
-        as_files = {name: self._numbers.get(number, []) for name, number in numbers.items()}
+        as_files = {name: self._names.numbered(number) for name, number in numbers.items()}
         lead = sum(map(bool, as_ids.values())) - sum(map(bool, as_files.values()))
         if lead == 0:
             for name, files in as_files.items():
@@ -107,42 +102,10 @@ class ReferenceIndex:
                     )
         return as_ids if lead >= 0 else as_files
 
-    def _find_name(self, name: str) -> list[int]:
-        if name in self._ids:
-            return [self._ids[name]]
-        parts = fold(name).split("/")
-        if (number := coco_id(parts[-1])) in self._numbers and len(self._numbers[number]) == 1:
-            return self._numbers[number]
-        for start in range(len(parts)):  # The longest ending that some reference's path has too.
-            ending = "/".join(parts[start:])
-            for key in (ending, f"{ending}.", ending.rpartition(".")[0]):  # Either side may lack the extension.
-                if key in self._endings:
-                    return self._endings[key]
-            if start == len(parts) - 2 and parts[start] in self._folders:
-                break  # The references know this folder, so a missing cats/1.jpg is not dogs/1.jpg.
-        return []
-
-    @cached_property
-    def _numbers(self) -> dict[int | None, list[int]]:
-        numbers: dict[int | None, list[int]] = defaultdict(list)
-        for index, record in enumerate(self.records):
-            stem = record.path.stem
-            if (number := int(stem) if _NUMBER.fullmatch(stem) else coco_id(stem)) is not None:
-                numbers[number].append(index)
-        return numbers
-
-    @cached_property
-    def _endings(self) -> dict[str, list[int]]:
-        """For a/b.jpg: `a/b.jpg`, `b.jpg`, `a/b.` and `b.`."""
-        endings = defaultdict(list)
-        for index, record in enumerate(self.records):
-            parts = fold(str(record.path)).split("/")
-            for ending in ("/".join(parts[start:]) for start in range(len(parts))):
-                endings[ending].append(index)
-                if record.path.suffix:
-                    endings[ending[: ending.rindex(".") + 1]].append(index)
-        return endings
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {fold(record.path.parent.name) for record in self.records}
+    def _find_names(self, names: Sequence[str], near: Path) -> dict[str, list[int]]:
+        found = {
+            name: [self._ids[name]] if name in self._ids else self._names.candidates(Named(name, near / name))
+            for name in names
+        }
+        matches = ((name, self.records[indices[0]].path) for name, indices in found.items() if len(indices) == 1)
+        return found | {name: [] for name in wrongly_shared(matches)}

@@ -18,7 +18,7 @@ from captioner.text.cells import unescape, unguard, unquote
 log = logging.getLogger(__name__)
 
 RUNNERS_UP = r"(\t\d\.\d{4}(\t[^\t]*\t\d\.\d{4})*)?"  # What follows the best caption in a line of text.
-_OWN_TEXT_ROW = re.compile(rf"[^\t]*\.\w+\t[^\t]*{RUNNERS_UP}")
+_OWN_TEXT_ROW = re.compile(r"[^\t]*\.\w+\t[^\t]*(\t-?\d+\.\d+(\t.*)?)?")
 OWN_COLUMN = re.compile(r"image|(caption|score)(_\d+)?")
 _LINES_ABOVE_HEADER = 20
 _BEFORE_ITEM = re.compile(r"(?:(?<=\[)|\s*,)\s*(?=[^]\s])")

@@ -13,3 +13,5 @@ style_column: null
 names_column: null
 objects_column: null
 instances: null
+sidecars: null
+unsplit: null

@@ -45,3 +45,13 @@ def test_each_fault_is_named(root, capsys):
 
     main([str(root), "--quick"])
     assert "Broken pictures: not checked\nPictures in two splits, by name only: 1\n" in capsys.readouterr().out
+
+
+def test_the_reading_and_what_it_leaves_out_are_printed(root, capsys):
+    (root / "notes.txt").write_text("Ask Ann first.")
+    main([str(root)])
+    out = capsys.readouterr().out.replace(f"{root}{os.sep}", "")
+    assert (
+        "  captions.csv: 3 captions (image: image; caption: en; split: split)\nSplits from: the captions files\n" in out
+    )
+    assert "Left out:\n  files that hold no captions or match no picture: 1, such as notes.txt\n" in out

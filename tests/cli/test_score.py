@@ -88,3 +88,46 @@ def test_torch_is_not_imported(run):
     code = "import sys; from captioner.cli import main; sys.exit(main() or 'torch' in sys.modules)"
     argv = ["score", write("a.json", CAPTIONS), "--references", "references.json"]
     assert subprocess.run([sys.executable, "-c", code, *argv], capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def bleu(command):
+    """BLEU-1 of one CSV file against another, or against itself; or else the error."""
+
+    def run(predictions, references=None, *options):
+        Path("p.csv").write_text(predictions)
+        Path("r.csv").write_text(references or "")
+        result = command("score", "p.csv", "--references", "r.csv" if references else "p.csv", "--json", *options)
+        return result.err if result.status else round(json.loads(result.out)["scores"]["BLEU-1"])
+
+    return run
+
+
+REFERENCES = "image,caption\na.jpg,one red kite\nb.jpg,two old boats\n"
+BOTH = "a.jpg,one red kite,some high birds\nb.jpg,two old boats,a small child\n"
+
+
+@pytest.mark.parametrize("references", [REFERENCES, None])
+@pytest.mark.parametrize("header", ["reference,prediction", "caption,generated_caption", "ground truth,caption"])
+def test_predictions_beside_their_references(bleu, header, references):
+    assert bleu(f"file_name,{header}\n{BOTH}", references) == 0
+
+
+def test_an_unclear_column_of_predictions_is_asked_about(bleu):
+    assert "--prediction-column" in bleu(f"image,caption,blip\n{BOTH}", REFERENCES)
+    assert bleu(f"image,caption,blip\n{BOTH}", None, "--prediction-column", "blip") == 0
+
+
+def test_each_row_may_list_its_references(bleu):
+    rows = "1,a.jpg,\"['a red kite', 'the sky']\",the red kite\n2,b.jpg,\"['two boats', 'a pier']\",two pier\n"
+    assert bleu(f"index,image_path,answer,prediction\n{rows}") == 100
+
+
+def test_a_column_is_not_scored_against_itself(bleu):
+    assert "holds captions" in bleu(REFERENCES)
+
+
+def test_namesakes_in_another_folder_match_only_when_told_to(bleu):
+    cats, dogs = (f"image,caption\n{folder}/1.jpg,a pet\n{folder}/2.jpg,a small pet\n" for folder in ("cats", "dogs"))
+    assert "--by-file-name" in bleu(cats, dogs)
+    assert bleu(cats, dogs, "--by-file-name") == 100

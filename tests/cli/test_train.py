@@ -89,7 +89,8 @@ def test_the_wheel_works_from_any_folder(tmp_path):
 
 def test_forgetting_to_name_the_data_set_draws_no_shapes_into_it(command):
     Path("mine/annotations").mkdir(parents=True)
-    assert "add data=coco" in command("train", "data.root=mine").err
+    assert "mine holds no captions" in command("train", "data.root=mine").err
+    assert "use data=custom" in command("train", "data=shapes", "data.root=mine").err
     assert list(Path("mine").rglob("*")) == [Path("mine/annotations")]
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import shlex
 import shutil
+import sys
 import threading
 import zipfile
 from dataclasses import replace
@@ -163,3 +164,11 @@ def test_two_downloads_do_not_share_a_folder(root):
     root.mkdir()
     with FileLock(root / ".download.lock"), pytest.raises(CaptionerError, match="Another download"):
         fetch(root)
+
+
+def test_a_socks_proxy_without_its_package_is_named(server, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(CaptionerError, match=r"SOCKS.*httpx2\[socks\]"):
+        module.download([module.ARCHIVES["val2017"]], tmp_path)

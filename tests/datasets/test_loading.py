@@ -1,4 +1,3 @@
-import json
 from dataclasses import fields
 from pathlib import Path
 
@@ -8,17 +7,6 @@ import yaml
 from captioner.datasets.loading import load_dataset, read_references
 from captioner.datasets.source import DataSource
 from captioner.errors import CaptionerError
-
-
-@pytest.fixture
-def root(tmp_path):
-    return tmp_path / "my photos (é), [1]"
-
-
-def write(root, files, pictures=()):
-    for name, content in {**files, **dict.fromkeys(pictures, "")}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
 
 
 def load(root, name="custom", **options):
@@ -42,7 +30,7 @@ def table(names):
     return "image,caption\n" + "".join(f"{name},One view\n{name},Another view\n" for name in names)
 
 
-@pytest.mark.parametrize("preset", ["coco", "coco_karpathy", "flickr8k", "flickr30k", "custom"])
+@pytest.mark.parametrize("preset", ["coco", "coco_karpathy", "flickr8k", "flickr30k", "custom", "shapes"])
 def test_presets_have_the_keys_and_defaults_of_the_source(preset):
     config = yaml.safe_load((Path(__file__).parents[2] / "conf" / "data" / f"{preset}.yaml").read_text())
     assert list(config) == [field.name for field in fields(DataSource)]
@@ -50,7 +38,7 @@ def test_presets_have_the_keys_and_defaults_of_the_source(preset):
 
 
 @pytest.mark.parametrize("preset", ["coco", "custom"])
-def test_coco_with_a_test_split_among_the_validation_pictures(root, preset):
+def test_coco_with_a_test_split_among_the_validation_pictures(root, write, preset):
     files = {"train2017": coco([1]), "val2017": coco([2]), "test": coco([3])}
     expected = {"train": "train2017/000000000001", "val": "val2017/000000000002", "test": "val2017/000000000003"}
     write(
@@ -59,7 +47,7 @@ def test_coco_with_a_test_split_among_the_validation_pictures(root, preset):
     assert load(root, preset) == {split: [f"{name}.jpg"] for split, name in expected.items()}
 
 
-def test_coco_with_validation_pictures_only_is_split(root):
+def test_coco_with_validation_pictures_only_is_split(root, write):
     files = {"annotations/captions_train2014.json": coco([999]), "annotations/captions_val2014.json": coco(range(50))}
     write(root, files, [f"val2014/{n:012d}.jpg" for n in range(50)])
     splits = load(root, "coco", val_fraction=0.1, test_fraction=0.1)
@@ -69,7 +57,7 @@ def test_coco_with_validation_pictures_only_is_split(root):
         load(root, "coco", year=2017)
 
 
-def test_karpathy_finds_pictures_of_the_other_year(root):
+def test_karpathy_finds_pictures_of_the_other_year(root, write):
     images = [
         {"filepath": "val2014", "filename": f"COCO_val2014_{n:012d}.jpg", "cocoid": n, "imgid": 0, "split": split}
         | {"sentences": [{"raw": "A dog.", "tokens": ["a", "dog"]}]}
@@ -82,7 +70,7 @@ def test_karpathy_finds_pictures_of_the_other_year(root):
 
 
 @pytest.mark.parametrize("preset", ["flickr8k", "custom"])
-def test_published_flickr8k(root, preset):
+def test_published_flickr8k(root, write, preset):
     tokens = "".join(f"{name}#0\tA dog .\n" for name in ["a.jpg", "b.jpg", "c.jpg", "d.jpg", "e.jpg.1"])
     lists = {f"text/Flickr_8k.{k}Images.txt": f"{v}.jpg\n" for k, v in {"train": "a", "dev": "b", "test": "c"}.items()}
     files = {"text/Flickr8k.token.txt": tokens, "text/Flickr8k.lemma.token.txt": tokens.replace("dog", "x"), **lists}
@@ -93,13 +81,13 @@ def test_published_flickr8k(root, preset):
     assert [r.id for r in read_references(root / "text/Flickr8k.token.txt", split="val")] == ["b.jpg"]
 
 
-def test_kaggle_flickr30k_with_its_nested_copy(root):
+def test_kaggle_flickr30k_with_its_nested_copy(root, write):
     results = "image_name| comment_number| comment\n1.jpg| 0| A dog .\n"
     write(root, {"f/results.csv": results, "f/f/results.csv": results}, ["f/i/1.jpg", "f/i/i/1.jpg"])
     assert list(load(root, "flickr30k").values()) == [["f/i/1.jpg"]]
 
 
-def test_a_picture_keeps_its_split_when_others_are_added(root):
+def test_a_picture_keeps_its_split_when_others_are_added(root, write):
     write(root, {"captions.txt": table(f"{n}.jpg" for n in range(200))})
     before = load(root)
     write(root, {"captions.txt": table(f"{n}.jpg" for n in reversed(range(1000)))})
@@ -111,12 +99,12 @@ def test_a_picture_keeps_its_split_when_others_are_added(root):
 
 
 @pytest.mark.parametrize("prefix", "abcdefgh")
-def test_a_tiny_set_has_validation_pictures(root, prefix):
+def test_a_tiny_set_has_validation_pictures(root, write, prefix):
     write(root, {"captions.csv": table(f"{prefix}{n}.jpg" for n in range(8))})
     assert len(load(root, val_fraction=0.1)["val"]) >= 2
 
 
-def test_image_folder_with_namesakes_and_no_validation_split(root):
+def test_image_folder_with_namesakes_and_no_validation_split(root, write):
     names = [f"{n}.jpg" for n in range(20)]
     files = {"train/metadata.csv": table(names), "test/metadata.jsonl": {"file_name": "0.jpg", "text": "A cat"}}
     write(root, files, ["test/0.jpg", *(f"train/{name}" for name in names)])
@@ -126,33 +114,33 @@ def test_image_folder_with_namesakes_and_no_validation_split(root):
     assert len({record.id for record in read_references(root)}) == 21
 
 
-def test_the_folders_of_pictures_give_splits(root):
+def test_the_folders_of_pictures_give_splits(root, write):
     pictures = ["train/a.jpg", "Validation/b.jpg", "test/c.jpg"]
     write(root, {"metadata.csv": table(pictures)}, pictures)
     assert load(root) == {"train": pictures[:1], "val": pictures[1:2], "test": pictures[2:]}
 
 
-def test_names_as_people_write_them_find_their_pictures(root):
+def test_names_as_people_write_them_find_their_pictures(root, write):
     pictures = ["img/A.JPG", "img/b.png", "img/c.jpg", "img/e\u0301.jpg", "img/000000000042.jpg"]
     write(root, {"labels/all.csv": table(["a.jpg", "b", "C:\\old\\c.jpg", "é.jpg", "42"])}, pictures)
     assert sorted(captions(root)) == sorted(pictures)
 
 
-def test_a_missing_picture_is_not_replaced_by_its_namesake(root):
+def test_a_missing_picture_is_not_replaced_by_its_namesake(root, write):
     write(root, {"a.csv": table(["cats/1.jpg"])}, ["cats/2.jpg", "dogs/1.jpg"])
     assert list(captions(root)) == ["cats/1.jpg"]
     write(root / "b", {"train.csv": table(["1.jpg"])}, ["train/2.jpg", "test/1.jpg"])
     assert list(captions(root / "b")) == ["1.jpg"]
 
 
-def test_namesakes_are_refused_until_a_folder_is_named(root):
+def test_namesakes_are_refused_until_a_folder_is_named(root, write):
     write(root, {"a.csv": table(["1.jpg"])}, ["cats/1.jpg", "dogs/1.jpg"])
     with pytest.raises(CaptionerError, match=r"could be .*cats.* or .*dogs"):
         load(root)
     assert list(captions(root, images=Path("dogs"))) == ["dogs/1.jpg"]
 
 
-def test_sidecars_among_litter(root):
+def test_sidecars_among_litter(root, write):
     files = {
         "a.v2.TXT": "\ufeffA dog.\r\n\r\nA hound.\r\n",
         "a.v2.json": {"url": "x/y.jpg", "caption": "Metadata"},
@@ -179,13 +167,13 @@ def test_sidecars_among_litter(root):
     }
 
 
-def test_one_sidecar_for_two_pictures_is_refused(root):
+def test_one_sidecar_for_two_pictures_is_refused(root, write):
     write(root, {"1.txt": "A dog"}, ["1.jpg", "1.png"])
     with pytest.raises(CaptionerError, match="could belong to"):
         load(root)
 
 
-def test_rival_captions_are_refused_until_one_source_is_named(root):
+def test_rival_captions_are_refused_until_one_source_is_named(root, write):
     write(root, {"a.txt": "A dog", "old.csv": "image,caption\na.jpg,A cat"}, ["a.jpg"])
     with pytest.raises(CaptionerError, match=r"different captions for a\.jpg"):
         load(root)
@@ -193,12 +181,12 @@ def test_rival_captions_are_refused_until_one_source_is_named(root):
     assert captions(root, annotations=Path()) == {"a.jpg": ("A dog",)}
 
 
-def test_references_need_no_pictures(root):
+def test_references_need_no_pictures(root, write):
     write(root, {"a.txt": "A dog", "b.txt": "A cat"})
     assert [(r.id, r.captions) for r in read_references(root)] == [("a", ("A dog",)), ("b", ("A cat",))]
 
 
-def test_a_split_that_a_file_lacks_is_refused(root):
+def test_a_split_that_a_file_lacks_is_refused(root, write):
     write(root, {"val.csv": table(["a.jpg"])})
     with pytest.raises(CaptionerError, match=r"no test split.* choose from val"):
         read_references(root / "val.csv", split="test")
@@ -214,7 +202,7 @@ def test_a_split_that_a_file_lacks_is_refused(root):
         ({"val_fraction": 0.95}, "sum below 1"),
     ],
 )
-def test_bad_sources(root, options, cause):
+def test_bad_sources(root, write, options, cause):
     write(root, {}, ["a.jpg"])
     with pytest.raises(CaptionerError, match=cause):
         load(root, **options)
@@ -224,7 +212,7 @@ def records(root, **options):
     return [record for split in load_dataset(DataSource("custom", root, **options)).splits.values() for record in split]
 
 
-def test_a_small_set_is_all_trained_on(root, caplog):
+def test_a_small_set_is_all_trained_on(root, write, caplog):
     caplog.set_level("INFO")
     write(root, {"captions.csv": table(f"{n}.jpg" for n in range(199))})
     assert list(load(root)) == ["train"]
@@ -232,13 +220,13 @@ def test_a_small_set_is_all_trained_on(root, caplog):
     assert list(load(root, val_fraction=0.1, test_fraction=0.1)) == ["train", "val", "test"]
 
 
-def test_a_val_fraction_of_zero_trains_on_everything(root):
+def test_a_val_fraction_of_zero_trains_on_everything(root, write):
     write(root, {"captions.csv": table(f"{n}.jpg" for n in range(200))})
     assert list(load(root, val_fraction=0)) == ["train"]
     assert list(load(root, val_fraction=0, test_fraction=0.1)) == ["train", "test"]
 
 
-def test_styles_names_and_objects(root):
+def test_styles_names_and_objects(root, write):
     rows = (
         'image,caption,style,names,objects\na.jpg,A dog,short,"dog, pup",dog\na.jpg,A dog runs,long,,ball\nb.jpg,Sky\n'
     )
@@ -251,18 +239,18 @@ def test_styles_names_and_objects(root):
     assert records(root, style_column="none")[0].styles == ()
 
 
-def test_files_in_different_styles_may_share_pictures(root):
+def test_files_in_different_styles_may_share_pictures(root, write):
     write(root, {f"{style}.csv": f"image,caption,style\na.jpg,A {style} one,{style}" for style in ("long", "short")})
     assert [(r.captions, r.styles) for r in records(root)] == [(("A long one", "A short one"), ("long", "short"))]
 
 
-def test_a_column_of_many_styles_describes_the_pictures(root):
+def test_a_column_of_many_styles_describes_the_pictures(root, write):
     write(root, {"art.csv": "image,caption,style\n" + "".join(f"{n}.jpg,Work {n},School {n}\n" for n in range(17))})
     assert records(root)[0].styles == ()
     assert records(root, style_column="style")[0].styles == ("School 0",)
 
 
-def test_objects_from_coco_instances(root):
+def test_objects_from_coco_instances(root, write):
     notes = [{"id": n, "image_id": 1, "category_id": kind} for n, kind in enumerate([5, 6, 5])]
     kinds = [{"id": 5, "name": "dog"}, {"id": 6, "name": "cat"}]
     instances = coco([1, 2], "COCO_val2014_{:012d}.jpg") | {"annotations": notes, "categories": kinds}

@@ -2,7 +2,7 @@ from pathlib import PurePath
 
 import pytest
 
-from captioner.datasets.names import split_of_file
+from captioner.datasets.names import split_among_words, splits_of_folders
 from captioner.pictures.names import coco_id
 
 
@@ -22,16 +22,29 @@ def test_coco_id(name, number):
 
 
 @pytest.mark.parametrize(
-    ("file", "split"),
+    ("name", "split"),
     [
-        ("captions_val2017.json", "val"),
-        ("Flickr_8k.devImages.txt", "val"),
-        ("Test/metadata.csv", "test"),
-        ("TRAIN.CSV", "train"),
-        ("latest_contest.csv", None),
-        ("train_val.csv", None),
-        ("train stations/metadata.csv", None),
+        ("captions_val2017", "val"),
+        ("Flickr_8k.devImages", "val"),
+        ("TRAIN", "train"),
+        ("test-00000-of-00004", "test"),
+        ("latest_contest", None),
+        ("train_val", None),
     ],
 )
-def test_split_of_file(file, split):
-    assert split_of_file(PurePath(file)) == split
+def test_the_split_in_the_name_of_a_file(name, split):
+    assert split_among_words(name) == split
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"Test": "test", "train stations": None},
+        {"train_1": "train", "valid-2": "val", "testA": "test"},
+        {"data/seg_train/sea": "train", "data/seg_test/sea": "test"},
+        {"train/train": "train", "test/train": "test", "train/test_tube": "train"},
+        dict.fromkeys(["test_tube", "train_station", "bus", "car", "cat", "dog"]),
+    ],
+)
+def test_the_splits_of_folders(splits):
+    assert list(splits_of_folders([PurePath(name) for name in splits]).values()) == list(splits.values())

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from captioner.datasets.readers.entries import Entry
+from captioner.datasets.readers.annotations import Annotation, CaptionsFile
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError
 from captioner.results import FORMATS, open_writer
@@ -15,7 +15,8 @@ PETS = {"cats/1.jpg": "/data/cats/1.jpg", "dogs/1.jpg": "/data/dogs/1.jpg", "dog
 
 def match(references, *names, caption=None):
     index = ReferenceIndex([Record(key, Path(path), ("a reference",)) for key, path in references.items()])
-    return index.match(Path("p.json"), [Entry(str(name), (caption or f"of {name}",), name) for name in names])
+    rows = [Annotation(str(name), (caption or f"of {name}",), name) for name in names]
+    return index.match(CaptionsFile(Path("p.json"), "JSON", rows))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,10 @@ def match(references, *names, caption=None):
 )
 def test_every_form_gives_the_best_caption(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert [entry[:2] for entry in read_predictions(tmp_path / name)] == [("a.jpg", ("a dog",)), ("-b.jpg", ())]
+    assert [entry[:2] for entry in read_predictions(tmp_path / name).annotations] == [
+        ("a.jpg", ("a dog",)),
+        ("-b.jpg", ()),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,7 @@ def test_whatever_caption_writes_can_be_scored(tmp_path, monkeypatch, form, top)
                 [SimpleNamespace(text=said, score=-0.5, confidence=0.9) for said in (text, "a worse caption")],
             )
     index = ReferenceIndex([Record(name, Path("/data", name), ("x",)) for name in captions])
-    found = index.match(tmp_path, read_predictions(output or tmp_path))
+    found = index.match(read_predictions(output or tmp_path))
     assert list(found.captions.values()) == list(captions.values())
 
 
@@ -62,7 +66,7 @@ def test_sidecars(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"{name}\n")
     index = ReferenceIndex([Record(key, Path(path), ("x",)) for key, path in PETS.items()])
-    found = index.match(tmp_path, read_predictions(tmp_path))
+    found = index.match(read_predictions(tmp_path))
     assert (list(found.captions.values()), found.unknown) == (["cats/1.txt", "dogs/1.jpg.txt", "dogs/Rex.txt"], [])
 
 
@@ -77,7 +81,7 @@ def test_sidecars(tmp_path):
         ({0: "1000.jpg", 1: "2000.jpg"}, 2000, 1),
         (PETS, "dogs/1.jpg", 1),
         (PETS, "C:\\pets\\Dogs\\1.JPG", 1),
-        (PETS, "elsewhere/rex.jpg", 2),
+        (PETS, "/another/computer/rex.jpg", 2),
     ],
 )
 def test_a_picture_is_found_by_any_of_its_names(references, name, index):
@@ -105,6 +109,9 @@ def test_a_repeated_row_counts_once():
         (PETS, ["1.jpg"], "could be .*cats.* or .*dogs"),
         ({0: "1.jpg", 1: "2.jpg"}, [1], "could be the id of 2.jpg or the file 1.jpg"),
         (COCO, [7, "000000000007.jpg"], "several captions"),
+        (PETS, ["elsewhere/rex.jpg"], "If only the folders differ"),
+        (PETS, ["/another/computer/1.jpg"], "not in the references"),
+        ({"1.jpg": "/data/1.jpg"}, ["cats/1.jpg", "dogs/1.jpg"], "could both be"),
         (COCO, ["a.jpg"], "not in the references"),
         (COCO, range(10), "9 of 10 images"),
     ],

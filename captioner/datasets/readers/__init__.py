@@ -1,1 +1,1 @@
-"""One reader for each way of writing captions down."""
+"""One reader for each way of writing captions down. A reader sees one file, and gives a `CaptionsFile`."""

@@ -20,9 +20,7 @@ def label_objects(splits: dict[str, list[Record]], place: Path) -> dict[str, lis
     """Give the records the objects that a file, or a folder's instances_*.json files, list for their pictures."""
     files = sorted(place.glob("instances_*.json")) if place.is_dir() else [place]
     if not (files and place.exists()):
-        raise CaptionerError(
-            f"{place} is no instances_*.json file or folder of them. Check ", Setting("data.instances")
-        )
+        raise CaptionerError(f"{place} holds no instances_*.json. Check ", Setting("data.instances"))
     labels = {picture: kinds for file in files for picture, kinds in _read_instances(file).items()}
     labelled = {
         split: [replace(record, objects=labels.get(_key(record.path.name), record.objects)) for record in records]

@@ -1,37 +1,74 @@
 """Bytes to text, and text to a caption."""
 
 import re
+import stat
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 import webencodings
 
+from captioner.datasets.readers.annotations import NoCaptionsError
 from captioner.errors import CaptionerError
 
 MAX_FILE_BYTES = 10**9
+MAX_CAPTION_CHARACTERS = 100_000
+_BLOCK_BYTES = 2**22
 
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x91\x93-\x9f\ufeff\ud800-\udfff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class LongCaptionError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"a caption is over the limit of {MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it.")
 
 
 def read_text(file: Path) -> str:
     """The file's text, with every kind of line end as a newline."""
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise CaptionerError(f"{file} is over the limit of 1 GB for one captions file. Divide it into several.")
+    require_utf8(file, text := read_any_text(file))
+    return text
+
+
+def read_any_text(file: Path) -> str:
+    """Bytes that are not UTF-8 are kept, for `require_utf8` to refuse once the file turns out to matter."""
+    check_readable(file)
     try:
-        text = webencodings.decode(file.read_bytes(), "utf-8", errors="strict")[0]
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        text = webencodings.decode(file.read_bytes(), "utf-8", errors="surrogateescape")[0]
+    except UnicodeDecodeError:
+        raise CaptionerError(f"{file} is damaged UTF-16 text. Save it again, as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def require_utf8(file: Path, text: str) -> None:
+    if not text.isascii() and (match := _UNDECODED.search(text)):
+        line = text.count("\n", 0, match.start()) + 1
         raise CaptionerError(
             f"{file}, line {line}: the text is not UTF-8. Save it as UTF-8 (in Excel, as 'CSV UTF-8')."
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        )
+
+
+def check_readable(file: Path) -> None:
+    """Refuse, before it is held in memory, a file that could not be read in reasonable time and space."""
+    status = file.stat()
+    if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+        raise NoCaptionsError(f"{file} is not an ordinary file. Save the captions in one.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise CaptionerError(f"{file} is over the limit of 1 GB for one captions file. Divide it into several.")
+    if status.st_size < _BLOCK_BYTES:
+        return
+    with file.open("rb") as stream:  # Megabytes with no line end and no quote are inside one cell.
+        while len(block := stream.read(_BLOCK_BYTES)) == _BLOCK_BYTES:
+            if not any(end in block for end in (b"\n", b'"', b"\r")):
+                raise CaptionerError(f"{file}: {LongCaptionError()}")
 
 
 def clean_captions(texts: Iterable[str]) -> tuple[str, ...]:
     """Collapse white space, compose accents, and drop control characters and empty captions."""
     captions = []
     for text in texts:
+        if len(text) > MAX_CAPTION_CHARACTERS:
+            raise LongCaptionError
         text = text.strip()
         if "  " in text or not (text.isascii() and text.isprintable()):  # Few need it, and a file has a million.
             text = unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))

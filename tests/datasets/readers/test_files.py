@@ -26,6 +26,11 @@ def coco(**changes):
     return json.dumps({"images": images, "annotations": notes, **changes})
 
 
+def chat(answer):
+    question = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "What is it?"}]}
+    return [question, {"role": "assistant", "content": [{"type": "text", "text": answer}]}]
+
+
 CLEAN = table([("image", "caption"), *ROWS])
 FORMS = {
     "clean.csv": CLEAN,
@@ -52,6 +57,11 @@ FORMS = {
     "challenger.json": json.dumps([{"url": "x/1.jpg", "image_id": n, "caption": c} for n, c in EXPECTED.items()]),
     "wrapped.json": json.dumps({"version": 1, "data": [{"image": n, "text": c} for n, c in ROWS]}),
     "keyed.json": json.dumps(EXPECTED),
+    "by split.json": json.dumps({"train": {"a.jpg": [DOG, CAFE]}, "test": {"b.jpg": SIGN}}),
+    "chat.jsonl": "\n".join(json.dumps({"images": [n], "messages": chat(c)}) for n, c in ROWS),
+    "instructions.csv": table([("image", "prompt", "gpt"), *((n, "Describe it.", c) for n, c in ROWS)]),
+    "tagged.txt": "".join(f"{n}#en#{i} {c}\n" for i, (n, c) in enumerate(ROWS)),
+    "marked.csv": table((n, f"<start> {c} <end>") for n, c in ROWS),
     "coco.json": coco(categories=[]),
     "float ids.json": coco().replace('id": 1,', 'id": 1.0,'),
     "karpathy.json": json.dumps(
@@ -90,6 +100,15 @@ REFUSED = {
     "mixed.csv": ("image,caption\na.jpg,A dog\nb.jpg;A cat\n", "line 3: too few cells"),
     "merged.csv": ("image,caption\na.jpg,A dog\n,A hound\n", "line 3: no picture"),
     "split.csv": ("image,caption,split\na.jpg,A dog,trian\n", "line 2: 'trian' is not a split"),
+    "subset.csv": ("image,caption,part\na.jpg,A dog,train\nb.jpg,A cat,spare\n", "line 3: 'spare' is not a split"),
+    "fold.csv": ("image,caption,is_valid\na.jpg,A dog,False\n", "line 2: 'False' is not a split"),
+    "prompt.csv": ("image,prompt\n" + "".join(f"{n}.jpg,Describe it.\n" for n in "abc"), "one text for every picture"),
+    "dialogue.json": (json.dumps([{"image": "a.jpg", "messages": chat("A dog") + chat("Brown")}]), "this has 2"),
+    "other key.json": (json.dumps({k: [{"image": "a.jpg", "text": "A dog"}] for k in ("train", "x")}), "'x' is not a"),
+    "nested.json": ('[{"image": "a.jpg", "caption": ' + "[" * 990 + "]" * 990 + "}]", "nested too deeply"),
+    "long.csv": ("image,caption\na.jpg," + "word " * 30_000, "line 2: a caption is over the limit"),
+    "long.json": (coco().replace("running", "word " * 30_000), "image 0: a caption is over the limit"),
+    "endless.csv": ("image,caption\na.jpg," + "word " * 2_000_000, ": a caption is over the limit"),
     "broken.jsonl": ('{"image": "a.jpg", "text": "x"}\n{"image": \n', "line 2, column"),
     "number.json": ('[{"image": "a.jpg", "caption": 3}]', "item 1: a caption must be text"),
     "deep.json": ("[" * 100_000, "nested too deeply"),
@@ -104,14 +123,14 @@ REFUSED = {
 def test_ambiguity_names_the_file_and_the_cause(read, name):
     content, cause = REFUSED[name]
     with pytest.raises(CaptionerError, match=f"{name}.*{cause}"):
-        read(name, content)
+        read(name, content, split="train")
 
 
 def test_all_caption_columns_are_read_and_other_prose_is_named(read, caplog):
     caplog.set_level("INFO")
     content = "Image;Caption;Second caption;Caption 3;Notes\na.jpg;A dog;A hound;A pet;ask the owner\n"
     assert read("a.csv", content) == {"a.jpg": ("A dog", "A hound", "A pet")}
-    assert "not from 'Notes'" in caplog.text
+    assert "not read as captions: 1, such as 'Notes'" in caplog.text
 
 
 def test_a_column_can_be_named(read):
