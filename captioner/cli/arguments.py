@@ -52,9 +52,12 @@ def model_files(models: Sequence[Path]) -> list[Path]:
 
 def model_inputs(args: argparse.Namespace) -> list[Path]:
     """The files that a command's model options name, with the rest of each run's own files."""
-    runs = (vars(_run_folder(path)).values() for path in args.model or () if path.is_dir())
-    files = [*model_files(args.model), *(file for run in runs for file in run if not file.is_dir())]
-    return [*files, args.encoder_file] if args.encoder_file else files
+    files = model_files(args.model) + [file for path in args.model or () if path.is_dir() for file in run_files(path)]
+    return [*files, *filter(None, (args.encoder_file, vars(args).get("plugin")))]
+
+
+def run_files(folder: Path) -> list[Path]:
+    return [file for file in vars(_run_folder(folder)).values() if isinstance(file, Path) and file.is_file()]
 
 
 def _run_folder(path: Path) -> "RunFolder":
@@ -76,7 +79,7 @@ def check_distinct(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
     for index, output in enumerate(files):
         if any(_is_same(output, other) for other in files[:index]):
             raise CaptionerError(f"{output} is named for two outputs; give each its own name")
-        for source in filter(None, inputs):
+        for source in filter(None, inputs if output.exists() else ()):
             if _is_same(output, source) or _is_data_in(output, source):
                 raise CaptionerError(f"writing {output} would overwrite an input; choose another name")
 
@@ -89,8 +92,10 @@ def _is_same(one: Path, other: Path) -> bool:
 
 def _is_data_in(file: Path, folder: Path) -> bool:
     """Any file in a folder of data may be part of it, except for those that captioner writes."""
+    if not (file.is_file() and os.path.isdir(folder)):  # noqa: PTH112
+        return False
     is_inside = any(place.is_relative_to(folder.resolve()) for place in (file.resolve(), file.parent.resolve()))
-    return is_inside and file.is_file() and file.suffix.lower() not in NEVER_DATA and not is_own_output(file)
+    return is_inside and file.suffix.lower() not in NEVER_DATA and not is_own_output(file)
 
 
 def check_new_file(path: Path | None, overwrite: bool) -> None:
@@ -123,7 +128,7 @@ def add_plot_arguments(parser: argparse.ArgumentParser, name: str) -> None:
 
 def free_name(path: Path, overwrite: bool) -> Path:
     """The path, or a numbered one if that is taken."""
-    free = next(name for name in numbered_names(path) if overwrite or not name.is_file())
+    free = next(name for name in numbered_names(path) if overwrite or is_stream(name) or not name.is_file())
     check_new_file(free, overwrite)
     return free
 

@@ -18,15 +18,16 @@ def main(argv: list[str]) -> int:
     parser.add_argument("runs", nargs="+", type=arguments.path, metavar="RUN", help="a run's folder, or a sweep's")
     arguments.add_plot_arguments(parser, "comparison")
     args = parser.parse_intermixed_args(argv)
-    output = arguments.plot_path(args, "comparison")
 
     from captioner.cli.score_output import with_interval
     from captioner.reports.plots import plot_curves
     from captioner.training.comparison import find_runs, label_runs
     from captioner.training.run_folder import best_epoch
 
+    found = find_runs(args.runs)
+    output = arguments.plot_path(args, "comparison", [file for run in found for file in arguments.run_files(run.path)])
     runs = []
-    for run in find_runs(args.runs):
+    for run in found:
         if run.metrics.exists():
             runs.append(run)
         else:

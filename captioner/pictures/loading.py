@@ -4,6 +4,7 @@ import hashlib
 import io
 import stat
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from captioner.pictures import MAX_PIXELS
 from captioner.pictures.budget import Budget
 from captioner.pictures.conversion import to_upright_rgb
 
+HUGE_PIXELS = 30_000_000
 MAX_BYTES = 2_000_000_000
 PIXELS_AT_ONCE = Budget(150_000_000)
 FILE_BYTES_AT_ONCE = Budget(500_000_000)
@@ -103,7 +105,11 @@ def _decode(file: IO[bytes], name: str, side: int | None) -> Image.Image:
         if side and image.format in ("JPEG", "MPO"):
             image.draft(None, (side, side))  # Decodes at 1/2, 1/4 or 1/8 of the size.
         with PIXELS_AT_ONCE.take(image.width * image.height), closing(image):
-            return to_upright_rgb(image, side)
+            if image.width * image.height < HUGE_PIXELS:
+                return to_upright_rgb(image, side)
+            # glibc gives each thread a heap, which keeps its size. Threads that come and go reuse one between them.
+            with ThreadPoolExecutor(1) as passing_thread:
+                return passing_thread.submit(to_upright_rgb, image, side).result()
 
 
 def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:

@@ -66,7 +66,7 @@ class RowWriter(Writer):
     def pictures(self) -> list[Path]:
         """Those that have a row, and those that were too doubtful for one."""
         origins = self._ledger(self._ledger_file).origins if self._ledger_file else {}
-        names = [each[-1].picture or key for key, each in origins.items()]
+        names = [each[-1].picture or key for key, each in origins.items() if each[-1].digest]
         return [
             self._picture(name)
             for name in {*names, *(row.image for row in self._rows.values())}

@@ -17,7 +17,7 @@ class StreamSink:
 
     def __init__(self, path: Path | None, closing: str) -> None:
         self._path, self._closing = path, closing
-        self._stream = path.open("wb") if path else sys.stdout.buffer
+        self._stream = path.open("ab") if path else sys.stdout.buffer
 
     def put(self, text: str) -> None:
         self._stream.write(_encode(text))

@@ -1,10 +1,14 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pycocotools.coco import COCO
 
+from captioner.datasets.records import Record
+from captioner.errors import CaptionerError
+from captioner.inference.evaluation import in_style
 from captioner.metrics.scorer import Scorer
 
 
@@ -50,3 +54,36 @@ def test_gradients_gives_a_curve_for_each_model(command, trained):
     assert 0 < curves[0][-1] < 1 and Path("gradients.png").exists()
     fresh = command("gradients", "--model", trained("lstm"), "--word=6", "--untrained").out.splitlines()[1]
     assert [float(cell) for cell in fresh.split("\t")[1:]] != curves[0] and Path("gradients_2.png").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--references=data/captions.csv", "--per-image=link.csv"],
+        ["--references=data", "--output=data/captions.csv"],
+        ["--references=data/captions.csv", "--report=data/scene_040.png"],
+        ["--output=x", "--report=x"],
+        ["--output=run/metrics.jsonl"],
+    ],
+)
+def test_no_output_replaces_an_input_or_another_output(options, command, trained, scenes):
+    shutil.copytree(trained(), "run")
+    shutil.copytree(scenes / "val2017", "data")
+    Path("data/captions.csv").write_text("image,caption\nscene_040.png,a shape\n")
+    Path("link.csv").hardlink_to("data/captions.csv")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert command("evaluate", "--model=run", "--overwrite", *options).status == 1
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_only_references_in_the_captions_style_count():
+    records = [Record(1, Path("a"), ("x", "y"), ("short", "long")), Record(2, Path("b"), ("z",), ("long",))]
+
+    def references(styles, asked=None):
+        return [record.captions for record in in_style(records, SimpleNamespace(styles=styles), asked)]
+
+    assert references(["short", "long"]) == [("x",)]
+    assert references(["short", "long"], "long") == [("y",), ("z",)]
+    assert references([]) == references(["other"]) == [("x", "y"), ("z",)]
+    with pytest.raises(CaptionerError, match="theirs are long, short"):
+        references(["other"], "other")

@@ -67,6 +67,9 @@ def test_a_sweep_and_its_comparison(command, overrides):
         row = RunFolder(Path("my sweep", run)).read_metrics()[0]
         assert f"{run}: cell={cell} " in line and f"{row['CIDEr-D']:.1f} [" in line
     assert Path("comparison.png").exists()
+    shutil.copytree("my sweep/0", "runs/alone")
+    shutil.move("my sweep", "runs")
+    assert command("compare", "runs").out.count("cell=") == 3
 
 
 def test_the_wheel_works_from_any_folder(tmp_path):

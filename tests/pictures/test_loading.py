@@ -1,14 +1,17 @@
 import io
 import struct
 import sys
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from captioner.pictures import MAX_PIXELS
+from captioner.pictures import MAX_PIXELS, conversion, loading
+from captioner.pictures.budget import Budget
 from captioner.pictures.finding import find_images
 from captioner.pictures.loading import ImageError, load_image
 
@@ -156,3 +159,31 @@ def test_links_do_not_loop(find):
     Path("a/up").symlink_to("..")
     Path("a/self.jpg").symlink_to("self.jpg")
     assert find(".") == ["a/self.jpg", "a/z.jpg", "a.jpg/c.webp", "b.PNG"]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "I;16"])
+def test_converting_in_strips_changes_no_pixel(mode, load, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (67, 50, 4), np.uint8)
+    deep = Image.fromarray(noise[:, :, 0] * np.arange(67, dtype=np.uint16)[:, None])
+    data = encoded(deep if mode == "I;16" else Image.fromarray(noise).convert(mode), "PNG")
+    whole = load(data, (8, 8))
+    monkeypatch.setattr(conversion, "STRIP_PIXELS", 300)
+    assert load(data, (8, 8)) == whole
+
+
+def test_pictures_that_exceed_the_budget_together_take_turns(monkeypatch):
+    decoding, most, convert = [], [], loading.to_upright_rgb
+
+    def counting(image, side):
+        decoding.append(image)
+        most.append(len(decoding))
+        time.sleep(0.005)
+        decoding.pop()
+        return convert(image, side)
+
+    monkeypatch.setattr(loading, "to_upright_rgb", counting)
+    monkeypatch.setattr(loading, "PIXELS_AT_ONCE", Budget(1000))
+    monkeypatch.setattr(loading, "HUGE_PIXELS", 1000)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(load_image, [encoded(SCENE, "PNG")] * 8)) == [SCENE] * 8
+    assert max(most) == 1
