@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.atomic import is_stream
+from captioner.errors import CaptionerError
 
 SUFFIX = ".captioner"
 SAMPLED = 50
@@ -71,6 +72,10 @@ def record_origins(ledger: Path, origins: Iterable[Origin]) -> None:
     # The line break comes first, so that a line cut short cannot spoil the next one.
     lines = ("\n" + json.dumps({name: getattr(origin, name) for name in Origin.__slots__}) for origin in origins)
     if text := "".join(lines):
+        if ledger.is_symlink() or is_stream(ledger):  # A folder of pictures may have come from anyone.
+            raise CaptionerError(
+                f"{ledger} should be captioner's record of its captions, but is no plain file; move it"
+            )
         with ledger.open("ab") as file:
             file.write(text.encode())
 

@@ -28,7 +28,7 @@ class HeldRow(NamedTuple):
 
 class Revision(NamedTuple):
     old_caption: str
-    candidates: Sequence[Candidate]  # None of them removes the row.
+    candidates: Sequence[Candidate]  # Empty to remove the row.
 
 
 class RowWriter(Writer):

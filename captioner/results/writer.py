@@ -109,7 +109,7 @@ class Writer(ABC):
 
     @abstractmethod
     def _store(self, path: Path, candidates: Sequence[Candidate]) -> None:
-        """Add or replace the picture's caption. No candidates removes it."""
+        """Add or replace the picture's caption. With no candidates, remove it."""
 
     @abstractmethod
     def _refuse_mixing(self, find: Finder) -> None:

@@ -144,3 +144,10 @@ def test_a_models_captions_are_told_from_peoples(album):
     assert is_own_output(Path("out"))
     Path("out").write_text("image,caption\nphotos/b.jpg,a bee\n")
     assert not is_own_output(Path("out"))
+
+
+def test_a_link_in_the_ledgers_place_is_not_written_through(album):
+    Path("photos/.captioner").symlink_to("b.jpg")
+    with pytest.raises(CaptionerError, match="no plain file"):
+        album.run("sidecar")
+    assert Path("photos/b.jpg").read_text() == "bee"
