@@ -75,7 +75,7 @@ def main(argv: list[str]) -> int:
 
     captioner = load_captioner(args)
     captioner.check(options, explain=bool(args.report))
-    name = args.references.stem if args.references else args.split or "val"
+    name = args.references.absolute().stem if args.references else args.split or "val"
     if not records and captioner.data:
         arguments.check_distinct(outputs, [captioner.data.root, captioner.data.annotations])
     records = in_style(records or own_split(captioner, name, args.data_root), captioner, vars(args).get("style"))
