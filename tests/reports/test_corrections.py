@@ -54,7 +54,7 @@ def test_enter_goes_on_past_the_cards_built_so_far(visit, entry):
 
 
 def test_cells_are_written_as_the_commands_write_them(visit, entry, tmp_path):
-    written = {"=1+1.png": "=SUM(A1)", " a,b.png": '"Stop"', "c.png": "'-5° \\u0041 \\u000a <b>猫</b> 🐈"}
+    written = {"=1+1.png": "=SUM(A1)", "a, b.png": '"Stop"', "c.png": "'-5° \\u0041 \\u000a <b>猫</b> 🐈"}
     page = visit(entry(name, confidence=rank / 10) for rank, name in enumerate(written))
     page.click("#correct")
     for text in written.values():
@@ -67,6 +67,9 @@ def test_cells_are_written_as_the_commands_write_them(visit, entry, tmp_path):
     header, *rows = csv.reader(content.splitlines())
     assert header == ["\ufeffimage", "caption"]
     assert dict(rows) == {guard(escape(name)): guard(escape(text)) for name, text in written.items()}
+    download.value.save_as(tmp_path / "downloads/corrections.csv")
+    records = read_references(tmp_path / "downloads/corrections.csv", tmp_path)
+    assert {record.path.name: record.captions[0] for record in records} == written
 
 
 def test_corrections_stay_with_their_picture(visit, entry):
