@@ -1,7 +1,9 @@
 """`captioner score`: the official COCO metrics for files of captions."""
 
 import argparse
+import importlib
 import logging
+import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -41,8 +43,20 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str]) -> int:
     with no_garbage_collection():
-        run(parse(argv))
+        args = parse(argv)
+        _import_nltk_alone()
+        run(args)
     return 0
+
+
+def _import_nltk_alone() -> None:
+    """nltk imports SciPy's statistics if it can, which would take a third of this command's time and go unused."""
+    if "scipy" not in sys.modules:
+        sys.modules["scipy"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("nltk")
+        finally:
+            del sys.modules["scipy"]
 
 
 def run(args: argparse.Namespace) -> None:

@@ -45,7 +45,7 @@ def detect(source: DataSource, pictures: PictureFolder, request: Request) -> Des
     else:
         description = Description(captions=[captions := read_captions(place, request)])
         captions.split, captions.near = split_among_words(place.stem), place.parent
-        if request.split != NO_COLUMN and not captions.split and not all(row.split for row in captions.annotations):
+        if request.split != NO_COLUMN and not _has_splits(captions):
             folders = {place.parent, root, place.parent / "splits", root / "splits"}
             _find_lists(sorted(file for folder in folders for file in folder.glob("[!.]*.*")), description, request)
     for file in description.captions:
@@ -63,11 +63,12 @@ def _detect_in_folder(folder: Path, source: DataSource, pictures: PictureFolder,
         description.title, file = published
         description.captions.append(captions := read_captions(file, request))
         captions.near = file.parent
-        others = _find_lists([other for other in files if other != file], description, request)
+        others = [other for other in files if other != file]
+        others = others if _has_splits(captions) else _find_lists(others, description, request)
         description.leave_out(f"other files beside those of {description.title}", others)
         return description
 
-    own = set() if source.annotations else set(filter(_is_own_output, files))
+    own = {file for file in files if _is_own_table(file) or (not source.annotations and is_own_sidecar(file))}
     description.leave_out("files of captions that captioner wrote", sorted(own))
     files = [file for file in files if file not in own]
     sidecars = {file: path for file, path in pair_sidecars(files, pictures).items() if not _names_pictures(file)}
@@ -90,9 +91,9 @@ def _detect_in_folder(folder: Path, source: DataSource, pictures: PictureFolder,
         description.captions.append(gather_sidecars(sidecars, pictures, source.sidecars, description))
     if not description.captions and own:
         raise CaptionerError(
-            f"{folder} holds only captions that captioner wrote, such as {min(own)}. To take them as true, name their "
-            "file, or the folder of sidecars, with ",
-            Setting("data.annotations"),
+            f"{folder} holds only captions that captioner wrote, such as {min(own)}. Correct them first, or to train "
+            "on them as they are, use ",
+            Setting("data.annotations", "." if is_own_sidecar(min(own)) else min(own).relative_to(folder)),
         )
     if not description.captions:
         raise _likeliest(refusals) or CaptionerError(
@@ -160,6 +161,10 @@ def _find_lists(
     return [file for file in files if file not in lists]
 
 
+def _has_splits(file: CaptionsFile) -> bool:
+    return bool(file.split) or all(row.split for row in file.annotations)
+
+
 def _holds_captions(file: Path, request: Request) -> bool:
     try:
         read_captions(file, request)
@@ -168,13 +173,13 @@ def _holds_captions(file: Path, request: Request) -> bool:
     return True
 
 
-def _is_own_output(file: Path) -> bool:
+def _is_own_table(file: Path) -> bool:
     """`evaluate`'s default names also tell its results, which release 0.2.0 recorded nowhere."""
     if re.fullmatch(r"results_.+\.json", file.name):
         with file.open("rb") as stream:
             if stream.read(16).startswith(b'[\n{\n"image_id": '):
                 return True
-    return is_own_sidecar(file) or is_own_output(file)
+    return is_own_output(file)
 
 
 def _names_pictures(file: Path, least: int = 1) -> bool:

@@ -1,5 +1,8 @@
 """From the rows of the captions files to pictures, each with all that is said about it."""
 
+import os
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,14 +45,23 @@ class AnnotatedPicture:
 
 def settle_styles(description: Description, is_chosen: bool) -> None:
     """Art and fashion tables have a style column too. Its many values describe the pictures, not the captions."""
-    styles = {row.style for file in description.captions for row in file.annotations} - {""}
-    if len(styles) <= MAX_STYLES or is_chosen:
-        description.styles = sorted(styles)
-        return
+    written = Counter(row.style for file in description.captions for row in file.annotations if row.style)
+    commonest: dict[str, str] = {}  # `Short` and `short.` are one style.
+    for style, _ in written.most_common():
+        commonest.setdefault(_style_key(style), style)
+    are_styles = is_chosen or len(commonest) <= MAX_STYLES
+    description.styles = sorted(commonest.values()) if are_styles else []
+    spelling = {style: commonest[_style_key(style)] if are_styles else "" for style in written}
     for file in description.captions:
-        file.annotations = [row._replace(style="") for row in file.annotations]
-        if file.columns.pop("style", None):
-            description.leave_out(f"style columns with over {MAX_STYLES} values", [file.path])
+        if "style" in file.columns:
+            file.annotations = [row._replace(style=spelling.get(row.style, "")) for row in file.annotations]
+            if not are_styles:
+                del file.columns["style"]
+                description.leave_out(f"style columns with over {MAX_STYLES} values", [file.path])
+
+
+def _style_key(style: str) -> str:
+    return unicodedata.normalize("NFKC", style).casefold().rstrip(".")
 
 
 def drop_caption_markers(description: Description) -> None:
@@ -69,12 +81,12 @@ def join_rows(description: Description, folder: PictureFolder | None, *, audit: 
     """
     found: dict[tuple[str, str | None], AnnotatedPicture] = {}
     firsts: dict[str, tuple[CaptionsFile, AnnotatedPicture]] = {}
-    bare: dict[str, None] = {}
+    bare: dict[str, Path] = {}
     for file in description.captions:
         for picture in _pictures_of(file, folder):
-            place, split = str(picture.path) if folder else picture.name, picture.split
+            place, split = _place(picture.path) if folder else picture.name, picture.split
             if not any(row.captions for row in picture.annotations):
-                bare[place] = None
+                bare[place] = picture.path
                 continue
             first_file, first = firsts.setdefault(place, (file, picture))
             if first_file is file or (split and first.split and split != first.split):
@@ -95,9 +107,13 @@ def join_rows(description: Description, folder: PictureFolder | None, *, audit: 
     if not found:
         raise CaptionerError(f"{description.captions[0].path} has no captions in it. Write one for each picture.")
     if audit and folder:
-        bare |= dict.fromkeys(map(str, folder.paths))
-    description.leave_out("pictures with no caption", [place for place in bare if place not in firsts])
+        bare |= {_place(path): path for path in folder.paths}
+    description.leave_out("pictures with no caption", [path for place, path in bare.items() if place not in firsts])
     return list(found.values())
+
+
+def _place(path: Path) -> str:
+    return os.path.abspath(path)  # noqa: PTH100 - One spelling for a path, without asking the disk.
 
 
 def _pictures_of(file: CaptionsFile, folder: PictureFolder | None) -> Sequence[AnnotatedPicture]:

@@ -27,6 +27,8 @@ def pictures_to_divide(pictures: Sequence[AnnotatedPicture]) -> tuple[list[Annot
     """The pictures that val is drawn from, all marked for training, and whether test is drawn from them too."""
     given = {picture.split for picture in pictures}
     if given in ({None}, {"val"}, {"test"}):
+        if given != {None}:
+            log.warning("The data has only a %s split, so it is read as if it had none, and trained on.", *given)
         for picture in pictures:
             picture.split = "train"
         return list(pictures), True

@@ -244,6 +244,11 @@ def test_files_in_different_styles_may_share_pictures(root, write):
     assert [(r.captions, r.styles) for r in records(root)] == [(("A long one", "A short one"), ("long", "short"))]
 
 
+def test_spellings_of_a_style_are_one_style(root, write):
+    write(root, {"a.csv": "image,caption,style\na.jpg,One,Short.\na.jpg,Two,short\na.jpg,Three,short"})
+    assert records(root)[0].styles == ("short",) * 3
+
+
 def test_a_column_of_many_styles_describes_the_pictures(root, write):
     write(root, {"art.csv": "image,caption,style\n" + "".join(f"{n}.jpg,Work {n},School {n}\n" for n in range(17))})
     assert records(root)[0].styles == ()

@@ -131,7 +131,7 @@ def _caption_columns(table: Table, request: Request, image: int, free: list[int]
     # A few pictures may share a caption by chance, where the table leaves no doubt that it is one.
     is_sure = not table.has_header or _headed(table.header, None, _CAPTION_HEADERS[:1], constant)
     if constant and len({str(name) for name in table.values(image)}) >= (10 if is_sure else 3):
-        raise CaptionerError(
+        raise NoCaptionsError(
             f"{table.file}: column {table.listing(constant)} has one text for every picture, so it is no caption. "
             "Name the column of captions, even if it is that one, with ",
             request.setting("caption"),

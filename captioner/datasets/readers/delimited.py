@@ -16,9 +16,11 @@ from captioner.errors import CaptionerError
 from captioner.text.cells import unescape, unguard
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
+_NO_CONTENT = ' \t,;|"'
 _NAME_THEN_SEPARATOR = re.compile(rf'{NAME_END}"? *([\t,;|])')
 _SEPARATOR_THEN_NAME = re.compile(rf'([\t,;|])[^\t,;|]*{NAME_END}"?\s*$')
 _ID_THEN_SEPARATOR = re.compile(r'\s*"?([^\s,;|"]+)"? *([\t,;|]| (?=\S))')
+_CODE_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # Around a table that was copied from a chat.
 _NAME_THEN_SPACE = re.compile(rf"^(.*?{NAME_END}|\s*\S+?)(?::| +-)? +(?=\S)")
 
 
@@ -75,7 +77,7 @@ class DelimitedTable(Table):
 
 
 def parse_delimited(file: Path, text: str, request: Request) -> DelimitedTable:
-    lines = text.split("\n")
+    lines = (_CODE_FENCE.sub("", text) if "```" in text else text).split("\n")
     separator, start, header = _find_table(file, lines, request)
     form = f"{_SEPARATORS.get(separator, 'space')}-separated text"
     if separator == " ":
@@ -86,8 +88,9 @@ def parse_delimited(file: Path, text: str, request: Request) -> DelimitedTable:
     if 2 * len(widths) < len(sample):  # Prose, such as a README with an example in it.
         raise _no_table(file, request)
     names = header or [str(number + 1) for number in range(max(2, min(widths)))]
-    all_rows = list(chain(sample, rows))
-    return DelimitedTable(file, form, names, all_rows, has_header=bool(header), separator=separator, lines=lines)
+    above = [line for line in lines[:start] if line.strip(_NO_CONTENT)]
+    all_rows, titles = list(chain(sample, rows)), above[:-1] if header else above
+    return DelimitedTable(file, form, names, all_rows, "line", bool(header), titles, separator=separator, lines=lines)
 
 
 def _find_table(file: Path, lines: list[str], request: Request) -> tuple[str, int, list[str]]:
@@ -96,9 +99,11 @@ def _find_table(file: Path, lines: list[str], request: Request) -> tuple[str, in
     def starting_at(index: int, separator: str) -> tuple[str, int, list[str]]:
         above = [number for number in sample if number < index]
         header = _cells(file, lines[above[-1]], separator) if above and separator != " " else []
+        if len(header) > 1 and (request.is_on_disk(header[0]) or (re.search(r"\d$", header[0]) and len(header) == 2)):
+            return separator, above[-1], []  # A first row whose name is spelt unlike the others.
         return separator, index, header if len(header) > 1 else []
 
-    sample = dict(islice(((i, line) for i, line in enumerate(lines) if line.strip(' \t,;|"')), SAMPLE_ROWS))
+    sample = dict(islice(((i, line) for i, line in enumerate(lines) if line.strip(_NO_CONTENT)), SAMPLE_ROWS))
     for index, line in sample.items():
         for separator in _SEPARATORS:
             cells = _cells(file, line, separator)

@@ -41,6 +41,7 @@ class Table:
     rows: Sequence[NumberedCells]
     unit: str = "line"
     has_header: bool = True  # If not, the columns are named by their numbers.
+    titles: Sequence[str] = ()  # The lines above it.
 
     def values(self, column: int) -> Iterator[Any]:
         """The cells of a column that are not empty."""
@@ -69,7 +70,8 @@ def read_table(table: Table, columns: Columns) -> CaptionsFile:
         if group and group[0] is not None
     }
     unread = [f"{table.listing([column])} in {table.file}" for column in columns.unread]
-    left_out = {"columns of text that are not read as captions": unread}
+    titles = [f"{line[:60]!r} in {table.file}" for line in table.titles]
+    left_out = {"columns of text that are not read as captions": unread, "lines above a table": titles}
     return CaptionsFile(table.file, table.form, annotations, read, left_out, table.has_header)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import webencodings
 
+from captioner.datasets.names import NAME_END
 from captioner.datasets.readers.annotations import NoCaptionsError
 from captioner.errors import CaptionerError
 
@@ -16,6 +17,7 @@ MAX_CAPTION_CHARACTERS = 100_000
 _BLOCK_BYTES = 2**22
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x91\x93-\x9f\ufeff\ud800-\udfff]")
+_SIGN_OF_A_ROW = re.compile(rf"{NAME_END}|[\r\n]\S*\d".encode())  # A picture's name, or an id.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -55,12 +57,20 @@ def check_readable(file: Path) -> None:
         raise NoCaptionsError(f"{file} is not an ordinary file. Save the captions in one.")
     if status.st_size > MAX_FILE_BYTES:
         raise CaptionerError(f"{file} is over the limit of 1 GB for one captions file. Divide it into several.")
-    if status.st_size < _BLOCK_BYTES:
-        return
-    with file.open("rb") as stream:  # Megabytes with no line end and no quote are inside one cell.
+    if status.st_size >= _BLOCK_BYTES and _has_endless_cell(file):
+        raise CaptionerError(f"{file}: {LongCaptionError()}")
+
+
+def _has_endless_cell(file: Path) -> bool:
+    """Whether megabytes pass with no end of a cell: on one line, or inside quotes with no sign of another row."""
+    quotes = 0
+    with file.open("rb") as stream:
         while len(block := stream.read(_BLOCK_BYTES)) == _BLOCK_BYTES:
-            if not any(end in block for end in (b"\n", b'"', b"\r")):
-                raise CaptionerError(f"{file}: {LongCaptionError()}")
+            quotes += (own_quotes := block.replace(b'\\"', b"").replace(b'""', b"").count(b'"'))
+            is_one_line = b"\n" not in block and b"\r" not in block
+            if not own_quotes and (is_one_line or (quotes % 2 and not _SIGN_OF_A_ROW.search(block))):
+                return True
+    return False
 
 
 def clean_captions(texts: Iterable[str]) -> tuple[str, ...]:

@@ -40,6 +40,7 @@ FORMS = {
     "decomposed.csv": CLEAN.replace("é", "e\u0301").replace("A dog", "A\xa0\x1b[32mdog\0"),
     "semicolons.csv": "sep=;\n" + table([("File Name ", "CAPTION", ""), *ROWS, ("", "", "")], delimiter=";"),
     "title.csv": "My photos, 2024\n,\n\n" + CLEAN.replace("b.jpg", " \nb.jpg"),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "joined.csv": CLEAN.replace("b.jpg", "image,caption\nb.jpg"),
     "reversed.csv": table([("", "text", "path"), *((i, c, n) for i, (n, c) in enumerate(ROWS))]),
     "german.csv": table([("Bild", "Jahr", "Beschreibung"), *((n, 2024, c) for n, c in ROWS)]),
@@ -108,6 +109,7 @@ REFUSED = {
     "nested.json": ('[{"image": "a.jpg", "caption": ' + "[" * 990 + "]" * 990 + "}]", "nested too deeply"),
     "long.csv": ("image,caption\na.jpg," + "word " * 30_000, "line 2: a caption is over the limit"),
     "long.json": (coco().replace("running", "word " * 30_000), "image 0: a caption is over the limit"),
+    "endless quote.csv": ('image,caption\na.jpg,"' + "some words\n" * 900_000, ": a caption is over the limit"),
     "endless.csv": ("image,caption\na.jpg," + "word " * 2_000_000, ": a caption is over the limit"),
     "broken.jsonl": ('{"image": "a.jpg", "text": "x"}\n{"image": \n', "line 2, column"),
     "number.json": ('[{"image": "a.jpg", "caption": 3}]', "item 1: a caption must be text"),
@@ -131,6 +133,10 @@ def test_all_caption_columns_are_read_and_other_prose_is_named(read, caplog):
     content = "Image;Caption;Second caption;Caption 3;Notes\na.jpg;A dog;A hound;A pet;ask the owner\n"
     assert read("a.csv", content) == {"a.jpg": ("A dog", "A hound", "A pet")}
     assert "not read as captions: 1, such as 'Notes'" in caplog.text
+
+
+def test_a_first_row_with_an_odd_id_is_no_header(read):
+    assert list(read("a.tsv", "X 1\tA dog\nX_2\tA cat\nX_3\tA cow\n")) == ["X 1", "X_2", "X_3"]
 
 
 def test_a_column_can_be_named(read):
