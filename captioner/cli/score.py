@@ -135,8 +135,6 @@ def _coverage(path: Path, system: "Predictions", records: Sequence["Record"]) ->
         )
     if system.unknown:
         log.warning("%s: left out %d with no references, such as %s.", path, len(system.unknown), system.unknown[0])
-    if all(caption in records[image].captions for image, caption in system.captions.items()):
-        log.warning("%s: every caption is one of its own references, so the scores say nothing of a model.", path)
     if empty:
         log.warning("%s: empty captions, which are scored as such: %d.", path, empty)
     return {"without_prediction": missing, "without_references": len(system.unknown), "empty": empty}

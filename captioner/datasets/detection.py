@@ -71,10 +71,10 @@ def _detect_in_folder(folder: Path, source: DataSource, pictures: PictureFolder,
     own = {file for file in files if _is_own_table(file) or (not source.annotations and is_own_sidecar(file))}
     description.leave_out("files of captions that captioner wrote", sorted(own))
     files = [file for file in files if file not in own]
-    sidecars = {file: path for file, path in pair_sidecars(files, pictures).items() if not _names_pictures(file)}
+    sidecars = {file: path for file, path in pair_sidecars(files, pictures).items() if _is_sidecar(file)}
     stems = {file.with_suffix("") for file in sidecars}
     metadata = {file for file in files if file.with_suffix("") in stems and file.suffix.lower() == ".json"}
-    metadata = {file for file in metadata if not _names_pictures(file, least=3)}
+    metadata = {file for file in metadata if _pictures_named_in(file) < 3}
     description.leave_out("files of metadata beside a sidecar", sorted(metadata))
     others = [file for file in files if file not in sidecars and file not in metadata]
     refusals: dict[Path, NoCaptionsError] = {}
@@ -146,10 +146,13 @@ def _find_lists(
     `tried` says that none of the files holds captions. Otherwise only those whose names speak of splits are opened.
     """
     prefixes = {re.split(r"[\W_]", file.path.name.lower())[0] for file in description.captions}
+    homes = {file.near for file in description.captions}
     for file in files:
         # A list may be named for the captions with no separator, as photostest.txt is beside photos.caption.txt.
         endings = (file.stem.lower().removeprefix(prefix) for prefix in prefixes)
         split = split_among_words(file.stem) or next(filter(None, map(split_named, endings)), None)
+        if tried and not split and file.parent not in homes:  # As in test/files.txt.
+            split = split_named(file.parent.name)
         is_named = (split or "split" in file.stem.lower()) and file.suffix.lower() in TEXT_SUFFIXES
         if tried or (is_named and not _holds_captions(file, request)):
             with suppress(NoCaptionsError):
@@ -175,21 +178,24 @@ def _holds_captions(file: Path, request: Request) -> bool:
 
 def _is_own_table(file: Path) -> bool:
     """`evaluate`'s default names also tell its results, which release 0.2.0 recorded nowhere."""
-    if re.fullmatch(r"results_.+\.json", file.name):
-        with file.open("rb") as stream:
-            if stream.read(16).startswith(b'[\n{\n"image_id": '):
-                return True
-    return is_own_output(file)
+    is_results = file.match("results_*.json") and _start_of(file).startswith('[\n{\n"image_id": ')
+    return is_results or is_own_output(file)
 
 
-def _names_pictures(file: Path, least: int = 1) -> bool:
-    """Whether a file is a table or a list, though a picture shares its name: train.txt beside train.jpg."""
+def _is_sidecar(file: Path) -> bool:
+    """A file that shares a picture's name may still be a table, a list such as train.txt, or YOLO's boxes."""
+    start = _start_of(file)
+    first_cells = {re.split("[\t,;| ]", line)[0] for line in start.splitlines()}
+    return sum(map(is_picture_name, first_cells)) < 2 and not re.match(r"\d+( [01]\.\d+){4}", start)
+
+
+def _pictures_named_in(json_file: Path) -> int:
+    return sum(map(is_picture_name, set(_start_of(json_file).split('"'))))
+
+
+def _start_of(file: Path) -> str:
     with file.open("rb") as stream:
-        start = stream.read(4096).decode(errors="replace")
-    if file.suffix.lower() == ".json":
-        return len({name for name in start.split('"') if is_picture_name(name)}) >= least
-    names = {cell for line in start.splitlines() if is_picture_name(cell := re.split("[\t,;| ]", line)[0])}
-    return len(names) > 1
+        return stream.read(4096).decode(errors="replace")
 
 
 def _list_files(folder: Path, description: Description) -> list[Path]:

@@ -82,8 +82,9 @@ def join_rows(description: Description, folder: PictureFolder | None, *, audit: 
     found: dict[tuple[str, str | None], AnnotatedPicture] = {}
     firsts: dict[str, tuple[CaptionsFile, AnnotatedPicture]] = {}
     bare: dict[str, Path] = {}
+    homes = {file.near for file in description.captions}
     for file in description.captions:
-        for picture in _pictures_of(file, folder):
+        for picture in _pictures_of(file, folder, homes):
             place, split = _place(picture.path) if folder else picture.name, picture.split
             if not any(row.captions for row in picture.annotations):
                 bare[place] = picture.path
@@ -116,7 +117,7 @@ def _place(path: Path) -> str:
     return os.path.abspath(path)  # noqa: PTH100 - One spelling for a path, without asking the disk.
 
 
-def _pictures_of(file: CaptionsFile, folder: PictureFolder | None) -> Sequence[AnnotatedPicture]:
+def _pictures_of(file: CaptionsFile, folder: PictureFolder | None, homes: set[Path]) -> Sequence[AnnotatedPicture]:
     # An empty cell in a column of splits means training.
     split = file.split or ("train" if any(row.split for row in file.annotations) else None)
     rows: dict[tuple[str, str | None], list[Annotation]] = {}
@@ -124,5 +125,5 @@ def _pictures_of(file: CaptionsFile, folder: PictureFolder | None) -> Sequence[A
         rows.setdefault((row.name, row.split or split), []).append(row)
     if not folder:
         return [AnnotatedPicture(file.near / name, split, group) for (name, split), group in rows.items()]
-    paths = folder.locate([name for name, _ in rows], file.near, file.split)
+    paths = folder.locate([name for name, _ in rows], file.near, file.split, homes)
     return [AnnotatedPicture(paths[name], split, group) for (name, split), group in rows.items()]

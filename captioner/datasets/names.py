@@ -23,7 +23,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
     **dict.fromkeys(("eval", "evaluation"), EVAL),
 }
-_SPLIT_LABEL = re.compile(rf"({'|'.join(_SPLIT_WORDS)})[-_. ]?(?:\d+|[ab]|images|set|data|split)?")
+_CONTENTS = "(?:image|img|photo|caption|label|annotation|file|name|id|list|set|data|split)s?"
+_SPLIT_LABEL = re.compile(rf"(?:{_CONTENTS})?({'|'.join(_SPLIT_WORDS)})[-_. ]?(?:\d+|[ab]|{_CONTENTS})?")
 _MOST_SPLIT_FOLDERS = 5  # More folders than this side by side are classes or albums.
 
 
@@ -37,7 +38,7 @@ def fold(name: str) -> str:
 
 
 def split_named(label: str) -> str | None:
-    """The split that a whole cell or folder name stands for, as `Validation`, `test1` and `train2017` do."""
+    """The split that a whole cell or folder name stands for, as `Validation`, `testlist` and `train2017` do."""
     match = _SPLIT_LABEL.fullmatch(label.strip().lower())
     return _SPLIT_WORDS[match[1]] if match else None
 

@@ -1,7 +1,7 @@
 """The pictures of a data set, as they lie on disk."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
@@ -9,6 +9,7 @@ from captioner.datasets.matching import Named, NameIndex, as_number, disagrees_o
 from captioner.datasets.names import splits_of_folders
 from captioner.errors import CaptionerError, Setting
 from captioner.pictures.finding import find_images
+from captioner.pictures.names import coco_id
 
 
 class PictureFolder:
@@ -29,8 +30,11 @@ class PictureFolder:
     def named(self, name: str) -> list[Path]:
         return [self.paths[index] for index in self._index.candidates(Named(name, Path(name)))]
 
-    def locate(self, names: Iterable[str], near: Path, split: str | None) -> dict[str, Path]:
-        """The picture that each name means in a file of `split` in the folder `near`, or else where it should be."""
+    def locate(self, names: Iterable[str], near: Path, split: str | None, homes: Set[Path]) -> dict[str, Path]:
+        """The picture that each name means in a file of `split` in the folder `near`, or else where it should be.
+
+        `homes` are the folders of all the captions files. The pictures in another file's folder are that file's.
+        """
         places = [near] if near.is_relative_to(self.root) else [self.root, near]
         located, searched = {}, []
         for name in names:
@@ -38,7 +42,7 @@ class PictureFolder:
                 if os.path.isfile(path := place / name.replace("\\", "/")):  # noqa: PTH113 - Path's raises if overlong.
                     break
             else:
-                path = self._search(name, split, near) or path
+                path = self._search(name, split, near, homes) or path
                 searched.append(name)
             located[name] = path
         if not searched:
@@ -49,7 +53,7 @@ class PictureFolder:
             lost.update(name for name in searched if disagrees_on_folder(name, located[name]))
         return located | {name: near / name for name in lost}
 
-    def _search(self, name: str, split: str | None, near: Path) -> Path | None:
+    def _search(self, name: str, split: str | None, near: Path, homes: Set[Path]) -> Path | None:
         def is_in_split(path: Path) -> bool:
             """A missing training picture is not its namesake in test/. COCO's two years divide one set differently."""
             return not has_folder or self._splits[path.parent] in (split, None)
@@ -59,6 +63,8 @@ class PictureFolder:
         if not indices and (number := as_number(name)) is not None:
             indices = [index for index in self._index.numbered(number) if is_in_split(self.paths[index])]
         found = [self.paths[index] for index in indices]
+        if len(homes) > 1 and coco_id(name) is None:
+            found = [path for path in found if all(map(near.is_relative_to, homes & set(path.parents)))]
         if len(found) > 1:
             found = [path for path in found if path.is_relative_to(near)] or found
             # Archives from Kaggle hold a second copy of a folder inside the first.

@@ -33,7 +33,11 @@ def pair_sidecars(files: Sequence[Path], pictures: PictureFolder) -> dict[Path, 
             raise CaptionerError(f"{file} could belong to {found[0]} or {found[1]}. Rename it {found[0].name}.txt.")
         if found:
             pairs[file] = found[0]
-    return pairs
+    # A folder of pictures with sidecars of its own takes none from another: cats/1.txt is not about dogs/1.jpg.
+    served = {path.parent for file, path in pairs.items() if file.parent.name == path.parent.name}
+    return {
+        file: path for file, path in pairs.items() if file.parent.name == path.parent.name or path.parent not in served
+    }
 
 
 def gather_sidecars(

@@ -1,5 +1,6 @@
 """Reading a system's captions, and finding the references of each."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,13 @@ from captioner.datasets.picture_folder import PictureFolder
 from captioner.datasets.readers.annotations import Annotation, CaptionsFile, Request
 from captioner.datasets.readers.files import read_captions
 from captioner.datasets.readers.sidecars import read_sidecars
+from captioner.datasets.readers.table import UNREAD_COLUMNS
 from captioner.datasets.readers.text import LongCaptionError, check_readable, clean_captions
 from captioner.datasets.records import Record
 from captioner.errors import CaptionerError, Setting
 from captioner.results.reading import read_results
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,16 @@ def _read_folder(folder: Path) -> CaptionsFile:
     captions = read_sidecars(files, "whole")
     annotations = [Annotation(name, texts, name) for name, texts in zip(names, captions, strict=True)]
     return CaptionsFile(folder, "sidecar text files", annotations, near=top)
+
+
+def _doubt_perfect_captions(file: CaptionsFile) -> None:
+    if others := file.left_out.get(UNREAD_COLUMNS):
+        raise CaptionerError(
+            f"Column {file.columns['caption']!r} holds the references themselves. "
+            f"Say which column holds the predictions, such as {others[0]}, with ",
+            Setting("prediction_column"),
+        )
+    log.warning("%s: every caption is one of its own references, so the scores say nothing of a model.", file.path)
 
 
 class ReferenceIndex:
@@ -85,7 +99,10 @@ class ReferenceIndex:
                 f"references, whose ids look like {self.records[0].id}. Give the references of these images",
                 *advice,
             )
-        return Predictions({index: "".join(chosen[index].captions) for index in sorted(chosen)}, unknown)
+        captions = {index: "".join(chosen[index].captions) for index in sorted(chosen)}
+        if all(caption in self.records[index].captions for index, caption in captions.items()):
+            _doubt_perfect_captions(file)
+        return Predictions(captions, unknown)
 
     def _find_numbers(self, source: Path, numbers: dict[str, int]) -> dict[str, list[int]]:
         """A file's numbers are all ids, or else all names of files such as 42.jpg: whichever fits more of them."""

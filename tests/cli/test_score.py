@@ -118,6 +118,10 @@ def test_an_unclear_column_of_predictions_is_asked_about(bleu):
     assert bleu(f"image,caption,blip\n{BOTH}", None, "--prediction-column", "blip") == 0
 
 
+def test_references_are_not_scored_in_place_of_a_collapsed_model(bleu):
+    assert "such as 'blip'" in bleu("image,caption,blip\na.jpg,one red kite,man\nb.jpg,two old boats,man\n", REFERENCES)
+
+
 def test_each_row_may_list_its_references(bleu):
     rows = "1,a.jpg,\"['a red kite', 'the sky']\",the red kite\n2,b.jpg,\"['two boats', 'a pier']\",two pier\n"
     assert bleu(f"index,image_path,answer,prediction\n{rows}") == 100

@@ -35,6 +35,7 @@ def test_every_other_file_and_picture_is_left_out_by_name(root, write):
         "settings.json": "{ // not JSON\n",
         "deep.json": "[" * 100_000,
         "sizes.csv": "image,width\na.jpg,640\n",
+        "a.txt": "0 0.5 0.5 0.1 0.2\n",
         "book.xlsx": "",
         "captions.dat": "",
     }
@@ -84,10 +85,12 @@ def test_a_sidecar_of_ours_counts_once_it_is_edited(root, write):
 
 
 def test_corrections_from_a_report_are_read_from_anywhere(root, write, tmp_path):
-    corrections = '\ufeffimage,caption\n"1.jpg","\'-5 degrees"\n"sub/1.jpg","\\u0022Stop"" or ""go"""\n'
+    corrections = (
+        '\ufeffimage,caption\n"1.jpg","\'-5 degrees"\n"sub/1.jpg","\\u0022Stop"" or ""go"""\n"\\u00201.jpg","Odd"\n'
+    )
     write(tmp_path / "Downloads", {"corrections.csv": corrections}, ["1.jpg"])
-    write(root, {}, ["1.jpg", "sub/1.jpg"])
-    expected = {"1.jpg": ("-5 degrees",), "sub/1.jpg": ('"Stop" or "go"',)}
+    write(root, {}, ["1.jpg", " 1.jpg", "sub/1.jpg"])
+    expected = {" 1.jpg": ("Odd",), "1.jpg": ("-5 degrees",), "sub/1.jpg": ('"Stop" or "go"',)}
     assert read(root, annotations=tmp_path / "Downloads/corrections.csv")[0] == expected
 
 
@@ -95,6 +98,16 @@ def test_corrections_from_a_report_are_read_from_anywhere(root, write, tmp_path)
 def test_a_missing_folder_borrows_no_pictures(root, write, pictures):
     write(root, {"a.csv": "image,caption\ncats/1.jpg,A cat.\ndogs/1.jpg,A dog.\n"}, pictures)
     assert read(root)[0] == {"cats/1.jpg": ("A cat.",), "dogs/1.jpg": ("A dog.",)}
+
+
+def test_the_captions_of_one_folder_stay_out_of_another(root, write):
+    pictures = ["dogs/1.jpg", "dogs/2.jpg"]
+    write(
+        root / "a", {"cats/m.csv": "image,caption\n1.jpg,A cat", "dogs/m.csv": "image,caption\n2.jpg,A dog"}, pictures
+    )
+    assert read(root / "a") == ({"cats/1.jpg": ("A cat",), "dogs/2.jpg": ("A dog",)}, ["1.jpg"])
+    write(root / "b", {"cats/1.txt": "A cat", "dogs/2.txt": "A dog"}, pictures)
+    assert read(root / "b") == ({"dogs/2.jpg": ("A dog",)}, ["1.jpg", "1.txt"])
 
 
 def test_ids_without_an_extension_beat_a_file_of_links(root, write):

@@ -30,6 +30,7 @@ def sidecars(*names):
         {f"splits/{split}.txt": f"/old/disk/{name.upper()}.jpg 7\n" for split, name in ONE_EACH.items()},
         {f"{split}_ids.csv": f"id\n{name}\n" for split, name in ONE_EACH.items()},
         {"captionsval.txt": "b", "captionstest.txt": "c"},
+        {"vallist.txt": "b.jpg", "testlist.txt": "c.jpg"},
         {"splits.json": {split: [f"{name}.jpg"] for split, name in ONE_EACH.items()}},
         {"split.csv": "file,set\n" + "".join(f"{name}.jpg,{split}\n" for split, name in ONE_EACH.items())},
     ],
@@ -43,6 +44,11 @@ def test_a_list_that_matches_nothing_is_refused(root, write):
     write(root, {"captions.csv": TABLE, "test.txt": "c_small.jpg\n"}, PICTURES)
     with pytest.raises(CaptionerError, match=r"test\.txt lists a split, but none of its names"):
         stems(root)
+
+
+def test_a_list_takes_its_split_from_its_folder(root, write):
+    write(root, {"captions.csv": TABLE, "val/files.txt": "b.jpg", "test/files.txt": "c.jpg"}, PICTURES)
+    assert stems(root) == ONE_EACH
 
 
 def test_a_list_holds_pictures_out_of_a_training_file(root, write):

@@ -8,8 +8,9 @@ from captioner.datasets.readers.annotations import Annotation, CaptionsFile, NoC
 from captioner.datasets.readers.table import read_split
 from captioner.datasets.readers.text import LongCaptionError, clean_captions
 from captioner.datasets.records import ImageId
-from captioner.datasets.source import NO_COLUMN
 from captioner.errors import CaptionerError
+
+_SPLIT_KEYS = ("split", "subset", "set", "partition")
 
 
 def coco_index(images: list[Any], annotations: list[Any]) -> Any:
@@ -95,5 +96,7 @@ def _id(value: object) -> ImageId:
 
 
 def _split(image: dict[str, Any], request: Request) -> str | None:
-    label = None if request.split == NO_COLUMN else image.get(request.split or "split")
-    return read_split(label) if label else None
+    for key in [request.split] if request.split else _SPLIT_KEYS:
+        if label := image.get(key):
+            return read_split(label)
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, takewhile
 from typing import Any
 
-from captioner.datasets.names import is_picture_name, split_named
+from captioner.datasets.names import is_picture_name, split_among_words
 from captioner.datasets.readers.annotations import NoCaptionsError, NoSuchColumnError, Request
 from captioner.datasets.readers.table import Columns, Table, as_list
 from captioner.datasets.readers.text import clean_captions
@@ -69,7 +69,10 @@ def choose_columns(table: Table, request: Request) -> Columns:
             request.setting("caption"),
             "" if request.predictions else ", or head them caption_1, caption_2 and so on to read them all.",
         )
-    unread = [] if request.caption or request.taken else [column for column in prose if column not in captions]
+    if request.predictions:
+        prose = [column for column in free if _mostly(table, column, _has_letters)]  # A model may write one word.
+    is_doubtful = not (request.caption or request.taken)
+    unread = [column for column in prose if is_doubtful and column not in captions]
     image_id = next(iter(_headed(table.header, "image_id", ())), None)
     captions = captions[:1] if request.predictions else captions  # The others are runners-up.
     return Columns(image, captions, split, **labels, id=image_id, unread=unread)
@@ -116,7 +119,7 @@ def _holds_splits(table: Table, column: int) -> bool:
         labels.add(str(value))
         if len(labels) > 12:
             return False
-    return 0 < len(labels) <= 2 * sum(split_named(label) is not None for label in labels)
+    return 0 < len(labels) <= 2 * sum(bool(split_among_words(label)) for label in labels if " " not in label.strip())
 
 
 def _caption_columns(table: Table, request: Request, image: int, free: list[int], prose: list[int]) -> list[int]:

@@ -42,6 +42,10 @@ class DelimitedTable(Table):
                 cells = [unescape(unguard(cell)) for cell in cells]
             yield number, cells
 
+    def trim(self, cell: str) -> str:
+        """Cells were trimmed as they were parsed, so any space that is left was escaped."""
+        return cell
+
     def _refuse_stacked_captions(self, column: int) -> None:
         """A stray line break is white space, and so is a paragraph's. One in most cells may be parting captions."""
         texts = {number: cells[column] for number, cells in self.rows[:SAMPLE_ROWS] if column < len(cells)}
@@ -116,14 +120,17 @@ def _find_table(file: Path, lines: list[str], request: Request) -> tuple[str, in
 
     # No name has an extension. An id then shows by a picture that has it, or by a digit.
     ids = {index: match for index, line in sample.items() if (match := _ID_THEN_SEPARATOR.match(line))}
-    rows = [
-        index
-        for index, (name, separator) in ((index, match.groups()) for index, match in ids.items())
-        if any(map(str.isdigit, name)) or (separator != " " and request.is_on_disk(name))
-    ]
+    rows = [index for index, match in ids.items() if _is_id(match[1], match[2], request)]
     if len(rows) > max(1, len(sample) / 2):
         return starting_at(rows[0], ids[rows[0]][2])
     raise _no_table(file, request)
+
+
+def _is_id(word: str, separator: str, request: Request) -> bool:
+    has_digit = any(map(str.isdigit, word))
+    if separator == " ":  # A sentence can start with a small number, or with a word that is also a picture's name.
+        return has_digit and len(word) > 3
+    return has_digit or request.is_on_disk(word)
 
 
 def _no_table(file: Path, request: Request) -> NoCaptionsError:

@@ -16,6 +16,8 @@ from captioner.errors import CaptionerError, Setting
 
 NumberedCells = tuple[int, Sequence[Any]]  # A row, with the number of its line or item.
 
+UNREAD_COLUMNS = "columns of text that are not read as captions"
+
 _CAPTION_NUMBER = re.compile(f"{CAPTION_NUMBER}$")
 _ASSISTANTS = ("assistant", "gpt", "model")
 
@@ -51,6 +53,9 @@ class Table:
         """The rows, each with a cell for every column."""
         return iter(self.rows)
 
+    def trim(self, cell: str) -> str:
+        return cell.strip()
+
     def listing(self, columns: Sequence[int], joint: str = ", ") -> str:
         return joint.join(repr(name[:40]) for column in columns[:20] if (name := self.header[column].strip()))
 
@@ -59,7 +64,7 @@ def read_table(table: Table, columns: Columns) -> CaptionsFile:
     annotations: list[Annotation] = []
     for number, cells in table.full_rows(columns):
         try:
-            annotations += _annotations(cells, columns)
+            annotations += _annotations(table, cells, columns)
         except (ValueError, CaptionerError) as error:
             raise CaptionerError(f"{table.file}, {table.unit} {number}: ", error) from None
     roles = {"image": [columns.image], "caption": columns.captions}
@@ -71,11 +76,11 @@ def read_table(table: Table, columns: Columns) -> CaptionsFile:
     }
     unread = [f"{table.listing([column])} in {table.file}" for column in columns.unread]
     titles = [f"{line[:60]!r} in {table.file}" for line in table.titles]
-    left_out = {"columns of text that are not read as captions": unread, "lines above a table": titles}
+    left_out = {UNREAD_COLUMNS: unread, "lines above a table": titles}
     return CaptionsFile(table.file, table.form, annotations, read, left_out, table.has_header)
 
 
-def _annotations(cells: Sequence[Any], columns: Columns) -> Iterator[Annotation]:
+def _annotations(table: Table, cells: Sequence[Any], columns: Columns) -> Iterator[Annotation]:
     """One for each picture that a row names."""
     captions = clean_captions([text for column in columns.captions for text in _texts(cells[column])])
     split = None if columns.split is None else read_split(cells[columns.split])
@@ -85,7 +90,7 @@ def _annotations(cells: Sequence[Any], columns: Columns) -> Iterator[Annotation]
     pictures = as_list(cells[columns.image]) or [""]
     for name in pictures:
         if isinstance(name, str):
-            name = _CAPTION_NUMBER.sub("", name.strip())
+            name = _CAPTION_NUMBER.sub("", table.trim(name))
         if name == "" or type(name) not in (str, int):
             raise ValueError("no picture is named. Give the picture's name beside each caption.")
         has_id = columns.id is not None and type(cells[columns.id]) is int and len(pictures) == 1

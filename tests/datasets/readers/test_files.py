@@ -102,6 +102,8 @@ REFUSED = {
     "merged.csv": ("image,caption\na.jpg,A dog\n,A hound\n", "line 3: no picture"),
     "split.csv": ("image,caption,split\na.jpg,A dog,trian\n", "line 2: 'trian' is not a split"),
     "subset.csv": ("image,caption,part\na.jpg,A dog,train\nb.jpg,A cat,spare\n", "line 3: 'spare' is not a split"),
+    "usage.csv": ("image,caption,usage\na.jpg,A dog,PublicTest\n", "line 2: 'PublicTest' is not a split"),
+    "subset.json": (coco(images=[{"id": 0, "file_name": "a.jpg", "subset": "B"}]), "image 0: 'B' is not a split"),
     "fold.csv": ("image,caption,is_valid\na.jpg,A dog,False\n", "line 2: 'False' is not a split"),
     "prompt.csv": ("image,prompt\n" + "".join(f"{n}.jpg,Describe it.\n" for n in "abc"), "one text for every picture"),
     "dialogue.json": (json.dumps([{"image": "a.jpg", "messages": chat("A dog") + chat("Brown")}]), "this has 2"),
