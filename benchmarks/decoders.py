@@ -8,14 +8,16 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from benchmarks.timing import Measurement, take_turns
-from captioner.decoders import build_decoder
+from captioner.decoders.registry import build_decoder
 from captioner.decoding.decode import decode
 from captioner.decoding.options import Decoding
 from captioner.encoders.features import Features, FeatureShape
+from captioner.model.language import Language
 from captioner.model.model import Model, Standardizer
 from captioner.paths import CONF
+from captioner.pictures.identity import SeenPictures
 from captioner.runtime import Runtime
-from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
+from captioner.text.vocabulary import END, PAD, SPECIAL_TOKENS, START
 from captioner.training.batches import Batch, real_positions
 from captioner.training.config import Config, CrossEntropyConfig
 from captioner.training.objectives import CrossEntropy
@@ -50,10 +52,10 @@ def ours(name: str, runtime: Runtime) -> tuple[Callable[[], object], Callable[[]
     del settings["resume"]
     config = Config.check(settings)
     config.scale_to(500_000)
-    vocabulary = Vocabulary(f"word{number}" for number in range(WORDS - len(SPECIAL_TOKENS)))
+    language = Language(tuple(f" word{number}" for number in range(WORDS - len(SPECIAL_TOKENS))), max_length=STEPS)
     no_encoder: Any = torch.nn.Identity()
     decoder = build_decoder(config.decoder, WORDS, SHAPE)
-    model = Model(no_encoder, Standardizer(SHAPE), decoder, config.decoder, vocabulary, STEPS, None, torch.empty(0))
+    model = Model(no_encoder, Standardizer(SHAPE), decoder, config.decoder, language, None, SeenPictures())
     model.move_decoder(runtime.device)
     assert isinstance(config.objective, CrossEntropyConfig)
     objective, optimization = CrossEntropy(model, config.objective), Optimization(model, config, 10**6)
@@ -65,8 +67,8 @@ def ours(name: str, runtime: Runtime) -> tuple[Callable[[], object], Callable[[]
 
     def update() -> float:
         with runtime.autocast():
-            loss, _ = objective.train()(batch.to(runtime.device), 0.0)
-        (loss * batch.weight).backward()
+            loss = objective.train()(batch.to(runtime.device), 0.0)
+        (loss.summed * batch.weight).backward()
         return optimization.step(10).item()  # Reading it waits for a GPU.
 
     def search() -> object:

@@ -17,6 +17,7 @@ import captioner as api
 from benchmarks.timing import Measurement, captioner, take_turns
 from captioner.encoders.feature_cache import FeatureCache
 from captioner.inference.on_torch import TorchCaptioner
+from captioner.pictures.digests import digest_files
 from captioner.pictures.finding import find_images
 from captioner.runtime import Runtime
 
@@ -56,6 +57,7 @@ def run(
     extractor, spec = loaded.extractors[0], loaded.models[0].encoder.spec
     folder = Path(tempfile.mkdtemp(dir=scratch))
     photos, large = make_photos(folder / "vga", PICTURES, (640, 480)), make_photos(folder / "12mp", 8, (4000, 3000))
+    by_digest = dict(zip(map(str, digest_files(photos, folder)), photos, strict=True))
     # In a process of its own, or it would gain from our way of reusing memory.
     elsewhere = ProcessPoolExecutor(1, get_context("spawn"))
 
@@ -64,7 +66,7 @@ def run(
 
     def fill_cache() -> None:
         extractor.cache = FeatureCache(folder, "timed", spec.shape)
-        extractor.prepare({f"{number:064}": photo for number, photo in enumerate(photos)})
+        extractor.prepare(by_digest)
         shutil.rmtree(extractor.cache.folder)
 
     calls: dict[str, Callable[[], object]] = {

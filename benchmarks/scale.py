@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from benchmarks.scoring import generate
 from benchmarks.timing import Measurement, captioner
-from captioner.encoders.encoder import Encoder
 from captioner.encoders.extraction import Extractor
-from captioner.paths import cache_root
+from captioner.model.file import load_model
+from captioner.paths import BUNDLED, cache_root
 from captioner.pictures.digests import digest_files
 from captioner.runtime import Runtime
 
@@ -35,14 +36,11 @@ def make_coco(root: Path, train: int, val: int) -> list[Path]:
 
 
 def warm_cache(pictures: list[Path]) -> None:
-    """Stand-in features of the real size. They are sparse files of zeros, or COCO's would take 24 GB."""
-    cache = Extractor(Encoder.create("resnet50_clip.openai"), Runtime.choose()).cache
+    """Stand-in features of the real size, all zeros."""
+    cache = Extractor(load_model(BUNDLED).encoder, Runtime.choose()).cache
     assert cache
     for digest in digest_files(pictures, cache_root()):
-        file = Path(cache.file(str(digest)))
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("wb") as stream:
-            stream.truncate(2 * cache.values)
+        cache.write(str(digest), np.zeros(cache.values, np.float16))
 
 
 def first_step(scratch: Path) -> Iterator[Measurement]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, Setting
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,15 @@ class Runtime:
         """`auto` takes CUDA, then Apple's MPS, then the CPU, and bfloat16 only where the hardware has it."""
         counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
         if device == "auto":
-            device = next(kind for kind, count in counts.items() if count)
+            device = next(kind for kind, count in counts.items() if count and not _fault(kind))
+            if device == "cpu" and counts["cuda"]:
+                log.warning("Using the CPU, because CUDA cannot start: %s", _fault("cuda"))
         available = [kind + suffix for kind, n in counts.items() if n for suffix in ["", *map(":{}".format, range(n))]]
         if device not in available:
             present = ", ".join(kind for kind, count in counts.items() if count)
             raise CaptionerError(f"device {device!r} is not available here: choose auto, {present}")
+        if fault := _fault(device):
+            raise CaptionerError(f"{device} cannot start: {fault}. Use ", Setting("device", "cpu"))
         if precision not in ("auto", "fp32", "bf16"):
             raise CaptionerError(f"precision must be auto, fp32 or bf16, not {precision!r}")
 
@@ -47,6 +51,15 @@ def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether oneDNN's own x86 kernels, with their packed weights, can do this work."""
     on_x86 = device.type == "cpu" and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     return on_x86 and (dtype == torch.float32 or _has_bfloat16(device))
+
+
+def _fault(device: str) -> str | None:
+    """Why a device cannot compute. A GPU is counted even if its driver, or the card, is too old for this torch."""
+    try:
+        (torch.ones(1, device=device) + 1).item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return None
 
 
 def _has_bfloat16(device: torch.device) -> bool:

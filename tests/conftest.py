@@ -21,8 +21,29 @@ VARIANTS = {
     "lstm-relu": {"cell": "rnn", "nonlinearity": "relu"},
     "attention_lstm-coupled-2": {"cell": "coupled", "layers": 2},
     "attention_lstm-hard": {"attention": "hard", "cell": "rnn"},
+    "lstm-grounded": {},
+    "attention_lstm-grounded": {},
+    "transformer-grounded": {},
     "transformer-learned-grid": {"positions": "learned", "grid_layers": 1},
 } | {file.stem: {} for file in sorted((ROOT / "conf/decoder").glob("*.yaml"))}  # A new decoder joins by itself.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--plugin", type=Path, help="a file of decoders for tests/decoders/test_contract.py to test")
+    parser.addoption("--decoder", default="transformer", help="the file in conf/decoder that has their options")
+
+
+def pytest_generate_tests(metafunc):
+    if "variant" in metafunc.fixturenames:
+        variants = list(VARIANTS)
+        if plugin := metafunc.config.getoption("plugin"):
+            from captioner.decoders.registry import decoders_in
+
+            base = metafunc.config.getoption("decoder")
+            outside = {f"{base}-{name}": {"name": name} for name in decoders_in(plugin)}
+            VARIANTS.update(outside)
+            variants = list(outside)
+        metafunc.parametrize("variant", variants)
 
 
 def small_architecture(variant):
@@ -39,25 +60,69 @@ def isolated(tmp_path_factory):
 
 
 @pytest.fixture
-def tiny():
-    """Makes small decoders, and random features for them."""
+def tiny(pytestconfig):
+    """Makes small decoders, random features for them, and searches over a vocabulary of plain words."""
     import torch
 
-    from captioner.decoders import build_decoder
+    from captioner.decoders.grounding import ConceptShape
+    from captioner.decoding.options import Decoding
+    from captioner.decoding.rules import Limits, TokenKinds
+    from captioner.decoding.search import search
+    from captioner.decoding.stepper import Stepper
     from captioner.encoders.features import Features, FeatureShape
+    from captioner.model.language import Language
+    from captioner.model.model import new_decoder
+    from captioner.text.vocabulary import START
+
+    def decoder(variant, words=12, **options):
+        concepts = ConceptShape(names=2, name_words=4, size=6) if "grounded" in variant else None
+        architecture, plugin = small_architecture(variant) | options, pytestconfig.getoption("plugin")
+        made = new_decoder(architecture, words, FeatureShape(2, 3, 10, 8), concepts, plugin).eval()
+        if concepts:
+            made.concepts.basis.normal_(std=0.1)
+            made.concepts.vectors.normal_(std=0.1)
+            made.concepts.name_words.copy_(torch.tensor([[words, words, words + 1, words + 1], [4, 4, 4, 4]]))
+            made.gate.weight.data.normal_(std=0.1)
+        return made
+
+    def run_search(decoder, features, max_length, prefix=(), language=None, **options):
+        """The tokens after the prefix, and their scores."""
+        options = Decoding(**options)
+        language = language or Language(tuple(f" w{index}" for index in range(4, len(decoder.embedding.bias))))
+        lengths = (options.min_length - len(prefix), max_length - len(prefix), options.no_repeat_ngram)
+        limits = Limits(torch.tensor([START, *prefix]), *torch.tensor(lengths))
+        draws = torch.rand(len(features.grid), options.width, 257) if options.sample else None
+        stepper = Stepper([decoder], [decoder.remember(features)])
+        found = search(stepper, TokenKinds.of(language, stepper.device), limits, options, draws)
+        return found._replace(tokens=found.tokens[:, :, 1 + len(prefix) :])
 
     torch.manual_seed(0)
     return SimpleNamespace(
-        decoder=lambda variant, words=12, **options: build_decoder(
-            small_architecture(variant) | options, words, FeatureShape(2, 3, 10, 8)
-        ).eval(),
+        decoder=decoder,
         features=lambda images: Features(torch.randn(images, 6, 10), torch.randn(images, 8)),
+        search=run_search,
     )
 
 
-@pytest.fixture(params=VARIANTS)
-def variant(request):
-    return request.param
+@pytest.fixture
+def tower(monkeypatch):
+    """A stand-in for CLIP's text tower, for the tests' encoder: each text gets a random vector of its own."""
+    import zlib
+
+    import torch
+
+    from captioner.encoders import text_tower
+
+    def embed(_, texts):
+        asked.extend(texts)
+        seeds = (torch.Generator().manual_seed(zlib.crc32(text.encode())) for text in texts)
+        return torch.stack([torch.randn(16, generator=seed) for seed in seeds]) @ span / 4
+
+    asked, span = [], torch.eye(96)[:16]
+    monkeypatch.setitem(text_tower.TOWERS, "test_resnet.r160_in1k", "")
+    monkeypatch.setattr(text_tower.TextTower, "span", lambda _: span)
+    monkeypatch.setattr(text_tower.TextTower, "embed", embed)
+    return asked
 
 
 @pytest.fixture(scope="session")

@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
         table.append(
             [
                 label,
-                *(with_interval(best.get(name, math.nan), best["intervals"].get(name)) for name in METRICS),
+                *(with_interval(best.get(name, math.nan), best.get("intervals", {}).get(name)) for name in METRICS),
                 *figures,
             ]
         )
@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
     for row in [table[0], ["-" * width for width in widths], *table[1:]]:
         print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
     print("\nValidation scores with 95% intervals.")
-    if len({history[-1]["signature"].rpartition("|")[0] for history in histories.values()}) > 1:
+    if len({history[-1].get("signature", "").rpartition("|")[0] for history in histories.values()}) > 1:
         log.warning("These runs were validated on different pictures or captions, so their scores do not compare.")
     plot_curves(histories, output)
     log.info("Wrote %s", output)

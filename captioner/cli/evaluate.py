@@ -78,7 +78,7 @@ def main(argv: list[str]) -> int:
     name = args.references.absolute().stem if args.references else args.split or "val"
     if not records and captioner.data:
         arguments.check_distinct(outputs, [captioner.data.root, captioner.data.annotations])
-    records = in_style(records or own_split(captioner, name, args.data_root), captioner, vars(args).get("style"))
+    records = in_style(records or own_split(captioner, name, args.data_root), captioner, args.style)
     fair = fair_samples(captioner, records, keep_seen=args.keep_seen)
     scored = [sample.record for sample in fair.samples]
     scorer = Scorer([record.captions for record in scored])

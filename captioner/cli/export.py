@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from captioner.cli import arguments
+from captioner.cli.model_arguments import add_model_files
 from captioner.paths import BUNDLED, locate_model
 
 
@@ -17,7 +18,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--overwrite", action="store_true", help="replace that file")
     add("--int8", type=arguments.path, metavar="DIR", help="quantise the encoder, calibrating on these pictures")
     add("--check", type=arguments.path, metavar="DIR", help="compare the file with its source on these pictures")
-    add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
+    add_model_files(add)
     args = parser.parse_args(argv)
     if args.output.suffix.lower() != ".onnx":
         parser.error("--output must end in .onnx, by which the other commands know such a file")
@@ -34,7 +35,7 @@ def main(argv: list[str]) -> int:
     from captioner.export.writing import export
 
     source = locate_model(args.model[0]) if args.model else BUNDLED
-    agreement = export(source, output, args.encoder_file, args.int8, args.check)
+    agreement = export(source, output, args.encoder_file, args.int8, args.check, args.plugin)
     print(f"Wrote {output} ({output.stat().st_size / 1e6:.0f} MB). It and its source give {agreement}.")
     print(f"Next:\n  captioner caption --model {arguments.shell_quote(str(output))} PHOTO_OR_FOLDER")
     return 0

@@ -4,10 +4,10 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -23,7 +23,9 @@ from captioner.paths import CONF, expand_home
 if TYPE_CHECKING:
     from captioner.training.config import Config
 
-TEXT_KEYS = re.compile(r"\+*(output_dir|resume|init_from|encoder\.file|data\.(root|annotations|images|\w+_column))")
+TEXT_KEYS = re.compile(
+    r"\+*(output_dir|resume|init_from|plugin|default_style|encoder\.file|objective\.synonyms|data\.(root|annotations|images|instances|\w+_column))"
+)
 
 
 class Job(NamedTuple):
@@ -45,14 +47,7 @@ def compose_and_run(argv: list[str], run: Callable[[Sequence[Job]], None]) -> No
             return mistakes.append(error)
 
     sweep = not {"-m", "--multirun"}.isdisjoint(argv)
-    with (
-        mock.patch.object(sys, "argv", ["captioner train", *(quote_text(argument, sweep) for argument in argv)]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # Hydra then raises, and prints no traceback of its own.
-        # Python 3.14's argparse rejects the lazy help text of one of Hydra's flags.
-        mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
-        # Lets flags such as --multirun stand between overrides.
-        mock.patch.object(argparse.ArgumentParser, "parse_args", argparse.ArgumentParser.parse_intermixed_args),
-    ):
+    with hydra_command_line([quote_text(argument, sweep) for argument in argv]):
         try:
             hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(collect)()
         except (HydraException, OmegaConfBaseException) as error:
@@ -61,6 +56,32 @@ def compose_and_run(argv: list[str], run: Callable[[Sequence[Job]], None]) -> No
         raise CaptionerError(describe(mistakes[0])) from mistakes[0]
     if jobs:
         run(jobs)
+
+
+@contextmanager
+def hydra_command_line(arguments: Sequence[str]) -> Iterator[None]:
+    """`hydra.main`, the only way to its sweeps and launchers, parses the process's own arguments with argparse."""
+    parser: Any = argparse.ArgumentParser
+    before = sys.argv, parser.parse_args, getattr(parser, "_check_help", None)
+    sys.argv = ["captioner train", *arguments]
+    parser.parse_args = parser.parse_intermixed_args  # Lets flags such as --multirun stand between overrides.
+    parser._check_help = lambda *_: None  # Python 3.14's argparse rejects the lazy help text of one of Hydra's flags.
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and prints no traceback of its own.
+    try:
+        yield
+    finally:
+        sys.argv, parser.parse_args, parser._check_help = before
+
+
+def set_by_experiment(name: str | None) -> Iterator[str]:
+    """The keys and groups that a preset sets, itself or through the presets that it builds on."""
+    if not name or not (file := CONF / "experiment" / f"{name}.yaml").is_file():
+        return
+    preset: Any = OmegaConf.to_container(OmegaConf.load(file))
+    for default in preset.pop("defaults", []):
+        yield from set_by_experiment(default) if isinstance(default, str) else [next(iter(default)).rpartition("/")[2]]
+    for key, value in preset.items():
+        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
 
 
 def quote_text(argument: str, sweep: bool) -> str:
@@ -100,5 +121,5 @@ def read_job(composed: DictConfig) -> Job:
         settings["data"]["name"] = "custom"  # A folder is named to be read. Shapes are drawn only where asked for.
     config = Config.check(settings)
     if config.init_from:
-        adopt_architecture(config, overridden)
+        adopt_architecture(config, [*set_by_experiment(hydra_config.runtime.choices.get("experiment")), *overridden])
     return Job(config, resuming=False)

@@ -1,6 +1,7 @@
 """The options of the commands that run a model."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
@@ -21,13 +22,20 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="a model file, a run's folder or an .onnx file (default: bundled); several make an ensemble",
     )
-    add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
+    add_model_files(add)
     add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
     add("--precision", default="auto", choices=["auto", "fp32", "bf16"], help="auto: bf16 where the hardware has it")
 
 
+def add_model_files(add: Callable[..., object]) -> None:
+    """The files that a model may need besides its own."""
+    add("--encoder-file", type=arguments.path, metavar="FILE", help="the encoder's weights, if they have moved")
+    add("--plugin", type=arguments.path, metavar="FILE.py", help="the file that defines the model's decoder")
+
+
 def add_decoding_arguments(parser: argparse.ArgumentParser, *, sampling: bool) -> None:
     add = parser.add_argument_group("decoding").add_argument
+    add("--style", metavar="NAME", help="one of the styles that the model learnt, such as the bundled model's coco")
     add("--beam", type=int, metavar="N", help=f"the beam's width (default {Decoding.beam}); 1 is greedy")
     add("--length-penalty", type=float, metavar="X", help=f"more is longer (default {Decoding.length_penalty})")
     add("--min-length", type=int, metavar="N", help="the fewest words")
@@ -53,4 +61,6 @@ def decoding_options(args: argparse.Namespace) -> Decoding:
 def load_captioner(args: argparse.Namespace) -> "Captioner":
     from captioner.inference.loading import load
 
-    return load(*args.model, device=args.device, precision=args.precision, encoder_file=args.encoder_file)
+    return load(
+        *args.model, device=args.device, precision=args.precision, encoder_file=args.encoder_file, plugin=args.plugin
+    )

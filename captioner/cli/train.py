@@ -59,20 +59,24 @@ def run(jobs: Sequence["Job"]) -> None:
         best = best_epoch(train(config, resuming=resuming))
         if os.environ.get("RANK", "0") == "0":
             scores = (f"{name} {best[name]:.1f}" for name in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr-D") if name in best)
-            print(f"Best on validation, at epoch {best['epoch']}:", *scores, sep="  ", flush=True)
+            kept = "Kept the last model" if best.get("kept") else "Best on validation"
+            print(f"{kept}, at epoch {best['epoch']}" + ":" * ("ROUGE-L" in best), *scores, sep="  ", flush=True)
             if best["epoch"] == 0:
                 print("No epoch beat the starting model on validation, so the saved weights are still that model's.")
     if os.environ.get("RANK", "0") == "0":
-        print_next_steps(jobs[-1].config, sweep=len(jobs) > 1)
+        print_next_steps(jobs[-1].config, sweep=len(jobs) > 1, validated="ROUGE-L" in best)
 
 
-def print_next_steps(config: "Config", *, sweep: bool) -> None:
+def print_next_steps(config: "Config", *, sweep: bool, validated: bool) -> None:
     folder = config.output_dir.parent if sweep else config.output_dir
     typed = shell_quote(str(folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder))
     if sweep:
         print(f"Next:\n  captioner compare {typed}")
         return
-    print(f"Next:\n  captioner evaluate --model {typed}\n  captioner caption --model {typed} PHOTO_OR_FOLDER")
+    model = f"--model {typed}" + (f" --plugin {shell_quote(str(config.plugin))}" if config.plugin else "")
+    print(
+        "Next:", *[f"captioner evaluate {model}"] * validated, f"captioner caption {model} PHOTO_OR_FOLDER", sep="\n  "
+    )
     if config.data.name == "shapes":
         print("This model knows only shapes. For real photos, leave --model out, or train on COCO (1 GB with --small):")
         print("  captioner download coco --small\n  captioner train data=coco")

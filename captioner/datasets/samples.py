@@ -24,10 +24,6 @@ class Sample(NamedTuple):
     def digest(self) -> str:
         return self.identity.digest
 
-    @property
-    def identities(self) -> list[int]:
-        return self.identity.format_1_marks()
-
 
 def find_samples(records: Sequence[Record]) -> list[Sample]:
     """The records whose files can be read."""

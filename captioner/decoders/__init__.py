@@ -1,30 +1,23 @@
-"""The decoders. Each module here holds one, and its name is that decoder's name in configs and model files."""
+"""The decoders, and what is needed to write another. docs/architecture.md shows how."""
 
-import importlib
-import pkgutil
-from collections.abc import Mapping
-from typing import Any
+from captioner.decoders.attention_lstm import AttentionLstmDecoder
+from captioner.decoders.contract import Decoder, Memory, Output, Packing, State, widen
+from captioner.decoders.lstm import LstmDecoder
+from captioner.decoders.recurrent import Recurrent
+from captioner.decoders.transformer import TransformerDecoder
+from captioner.encoders.features import Features, FeatureShape
 
-from pydantic import ValidationError
-
-from captioner.decoders.contract import Decoder
-from captioner.encoders.features import FeatureShape
-from captioner.errors import CaptionerError, describe_invalid
-
-NAMES = [module.name for module in pkgutil.iter_modules(__path__)]
-
-
-def build_decoder(architecture: Mapping[str, Any], words: int, shape: FeatureShape) -> Decoder:
-    """`architecture` is the decoder's `name` and its constructor's options."""
-    options = dict(architecture)
-    name = options.pop("name", None)
-    if name not in NAMES:  # Checked first, so that a model file cannot import anything else.
-        raise CaptionerError(f"decoder.name: there is no decoder {name!r}; choose from {', '.join(NAMES)}")
-    module = importlib.import_module(f"{__name__}.{name}")
-    kind: Any = next(kind for kind in Decoder.__subclasses__() if kind.__module__ == module.__name__)
-    try:
-        return kind(words, shape, **options)
-    except ValidationError as error:
-        raise CaptionerError(describe_invalid(error, "decoder.")) from error
-    except ValueError as error:
-        raise CaptionerError(f"decoder.{error}") from error
+__all__ = [
+    "AttentionLstmDecoder",
+    "Decoder",
+    "FeatureShape",
+    "Features",
+    "LstmDecoder",
+    "Memory",
+    "Output",
+    "Packing",
+    "Recurrent",
+    "State",
+    "TransformerDecoder",
+    "widen",
+]

@@ -6,10 +6,11 @@ import torch
 from pydantic import NonNegativeFloat, validate_call
 from torch import Tensor, nn
 
-from captioner.decoders.cells import Cell, Nonlinearity, Recurrent
+from captioner.decoders.cells import CellName, Nonlinearity
 from captioner.decoders.contract import Decoder, Layers, Memory, Output, Packing, Rate, Size, State, widen
 from captioner.decoders.dropout import Dropout
 from captioner.decoders.hard_attention import HardAttention
+from captioner.decoders.recurrent import Recurrent
 from captioner.encoders.features import Features, FeatureShape
 
 
@@ -26,7 +27,7 @@ class AttentionLstmDecoder(Decoder):
         embedding_size: Size,
         attention_size: Size,
         layers: Layers,
-        cell: Cell,
+        cell: CellName,
         nonlinearity: Nonlinearity,
         attention: Literal["soft", "hard"],
         doubly_stochastic: NonNegativeFloat,
@@ -53,7 +54,7 @@ class AttentionLstmDecoder(Decoder):
         self.doubly_stochastic = doubly_stochastic
 
     def remember(self, features: Features) -> Memory:
-        """An annotation describes one cell, in the light of the whole picture."""
+        """The annotations a, one for each cell of the grid with the pooled vector added, and their keys W a."""
         whole = self.annotate_whole(self.dropout(features.pooled)).unsqueeze(1)
         annotations = self.dropout(self.annotate_cell(features.grid) + whole)  # (images, cells, embedding_size)
         return annotations, self.key(annotations)
@@ -74,7 +75,7 @@ class AttentionLstmDecoder(Decoder):
             if self.hard:
                 weights, log_probability = self.hard(weights, draws)
                 choices.append(log_probability)
-            context = self.gate(hidden).sigmoid() * (weights @ annotations)  # The gate is one number a caption.
+            context = self.gate(hidden).sigmoid() * (weights @ annotations)  # z, scaled by a scalar gate
             _, state = self.recurrent(torch.cat([word, context], -1).unsqueeze(2), state)
             outputs.append(torch.cat([self.recurrent.top(state), context], -1))
 
@@ -85,12 +86,10 @@ class AttentionLstmDecoder(Decoder):
         return Output(hidden, state, torch.stack(maps, 2), torch.stack(choices, 2) if choices else None)
 
     def attend(self, keys: Tensor, hidden: Tensor) -> Tensor:
-        """softmax(v · tanh(key + query)) over the cells, (images, width, cells).
-
-        tanh(x) = 2 sigmoid(2x) - 1, and the softmax ignores the constant. On a CPU sigmoid is several times quicker.
-        """
-        doubled = torch.add(2 * self.query(hidden).unsqueeze(2), keys.unsqueeze(1), alpha=2)
-        return (2 * self.energy(doubled.sigmoid_()).squeeze(-1)).softmax(-1)
+        """How much to look at each cell: softmax(u · tanh(W a + W h)), as (images, width, cells)."""
+        query = self.query(hidden).unsqueeze(2)  # (images, width, 1, attention_size)
+        keys = keys.unsqueeze(1)  # (images, 1, cells, attention_size)
+        return self.energy(torch.tanh(query + keys)).squeeze(-1).softmax(-1)
 
     def extra_loss(self, output: Output, is_real: Tensor, log_likelihood: Tensor) -> Tensor:
         assert output.attention is not None

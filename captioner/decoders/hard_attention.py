@@ -31,7 +31,8 @@ class HardAttention(nn.Module):
         one_hot = torch.zeros_like(weights).scatter_(-1, cell, 1.0)
         log_probability = weights.gather(-1, cell).squeeze(-1).log()
         if not self.training:
-            return one_hot, log_probability
+            # The value is the one-hot vector. The gradient goes to the weights, so self-critical training reaches them.
+            return one_hot + (weights - weights.detach()), log_probability
         return torch.where(draws.unsqueeze(-1), one_hot, weights), log_probability * draws
 
     def loss(self, attention: Tensor, choices: Tensor, is_real: Tensor, log_likelihood: Tensor) -> Tensor:

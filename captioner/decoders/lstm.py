@@ -3,9 +3,10 @@
 from pydantic import validate_call
 from torch import Tensor, nn
 
-from captioner.decoders.cells import Cell, Nonlinearity, Recurrent
+from captioner.decoders.cells import CellName, Nonlinearity
 from captioner.decoders.contract import Decoder, Layers, Memory, Output, Packing, Rate, Size, State, widen
 from captioner.decoders.dropout import Dropout
+from captioner.decoders.recurrent import Recurrent
 from captioner.encoders.features import Features, FeatureShape
 
 
@@ -18,13 +19,14 @@ class LstmDecoder(Decoder):
         *,
         size: Size,
         layers: Layers,
-        cell: Cell,
+        cell: CellName,
         nonlinearity: Nonlinearity,
         dropout: Rate,
     ) -> None:
         super().__init__(words, size)
         self.project = nn.Linear(shape.pooled, size)
-        nn.init.kaiming_normal_(self.project.weight)  # Loud: this one input must last the whole caption.
+        # Larger weights than usual, because this one input must be remembered for the whole caption.
+        nn.init.kaiming_normal_(self.project.weight)
         self.recurrent = Recurrent(cell, size, size, layers, dropout, nonlinearity)
         self.dropout = Dropout(dropout)
 

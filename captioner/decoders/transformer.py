@@ -82,7 +82,7 @@ class TransformerDecoder(Decoder):
             own = slice(2 * index, 2 * index + 2)
             x, cache, weights = layer(x, packing, memory[own], state[own])
             new_state += cache
-        # The last layer's attention, averaged over its heads. What went to the pooled slots has no place to be shown.
+        # For the figures: the last layer's attention to the grid, averaged over its heads.
         attention = weights.detach()[..., POOLED_SLOTS:].mean(1).unflatten(1, tokens.shape[1:])
         return Output(self.norm(x), tuple(new_state), attention)
 
@@ -119,15 +119,15 @@ class Layer(nn.Module):
 
     def attend_to_image(self, projected: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         key, value = memory
-        # All of an image's captions ask together: (images, heads, width * time, head size).
+        # An image's captions share its keys, so their queries are joined: (images, heads, width * time, head size).
         query = projected.flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2)
         mixed, weights = attend(query, key, value)
         return mixed.transpose(1, 2).reshape(projected.shape), weights
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Scaled dot-product attention and its weights. At a caption's length this beats torch's fused kernel on a CPU."""
-    scores = query * query.shape[-1] ** -0.5 @ key.contiguous().mT
+    """softmax(Q Kᵀ / √d) V, and the softmax's weights. `visible` says which keys each query may see."""
+    scores = (query / query.shape[-1] ** 0.5) @ key.contiguous().mT
     weights = (scores if visible is None else scores.masked_fill(~visible, -torch.inf)).softmax(-1)
     return weights @ value, weights
 

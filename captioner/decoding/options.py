@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, Setting
 from captioner.text.vocabulary import MAX_CAPTION_TOKENS
 
 MAX_WIDTH = 256
@@ -14,10 +14,11 @@ class Decoding:
     beam: int = 3
     top: int = 1  # How many candidates to give. The beam widens to it.
     length_penalty: float = 0.3  # Captions are ranked by log-probability / length ** length_penalty.
-    min_length: int = 1  # In tokens, the prefix included.
+    min_length: int = 1  # In words, the prefix included.
     max_length: int | None = None  # None takes the length of the model's longest training caption.
-    no_repeat_ngram: int = 0  # No run of this many tokens occurs twice. 0 allows repeats.
+    no_repeat_ngram: int = 0  # No run of this many words occurs twice. 0 turns this rule off.
     prefix: str = ""
+    style: str | None = None  # One of those that the model learnt. None takes its default.
     sample: bool = False  # Draw the words at random instead of searching.
     temperature: float = 1.0
     top_k: int = 0  # Draw from the k likeliest words. 0 draws from all.
@@ -39,19 +40,15 @@ class Decoding:
         }
         for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise CaptionerError(f"{name.replace('_', '-')} must be from {low} to {high}, not {value}")
+                raise CaptionerError(Setting(name), f" must be from {low} to {high}, not {value}")
         if self.max_length and self.min_length > self.max_length:
-            raise CaptionerError(f"min-length {self.min_length} is more than max-length {self.max_length}")
-        if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
-            raise CaptionerError("temperature, top-k and top-p shape random draws: ask for sample too")
+            raise CaptionerError(
+                Setting("min_length", self.min_length), " is more than ", Setting("max_length", self.max_length)
+            )
+        for name in ("temperature", "top_k", "top_p"):
+            if not self.sample and getattr(self, name) != getattr(Decoding, name):
+                raise CaptionerError(Setting(name), " shapes random draws, so it needs ", Setting("sample", True))
 
     @property
     def width(self) -> int:
         return self.top if self.sample else max(self.beam, self.top)
-
-    def length_limit(self, longest_trained: int, prefix: int = 0) -> int:
-        """The most tokens that a caption may have, after a prefix of so many."""
-        limit = self.max_length or min(max(self.min_length, prefix + longest_trained), MAX_CAPTION_TOKENS)
-        if prefix > limit:
-            raise CaptionerError(f"the prefix has {prefix} tokens, more than the max-length of {limit}")
-        return limit

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class EncoderSpec:
     sha256: str
     file: Path | None
     preprocessing: Preprocessing
-    shape: FeatureShape
+    shape: FeatureShape  # After any narrowing.
 
 
 class Encoder(nn.Module):
@@ -39,6 +39,7 @@ class Encoder(nn.Module):
         self.network: Any = network.to(memory_format=torch.channels_last)
         self.spec = spec
         self.changed: dict[str, Tensor] = {}  # The weights that differ from the pretrained ones.
+        self.narrowing: Tensor | None = None  # (channels, the network's channels): a fixed map of each cell.
 
     @classmethod
     def create(cls, name: str, file: Path | None = None, size: int | None = None) -> "Encoder":
@@ -51,22 +52,30 @@ class Encoder(nn.Module):
         preprocessing = Preprocessing(size, interpolation, tuple(config["mean"]), tuple(config["std"]))
         grid, pooled = _grid_and_pooled(network, torch.zeros(1, 3, size, size))
         shape = FeatureShape(grid.shape[2], grid.shape[3], grid.shape[1], pooled.shape[1])
-        return cls(network, EncoderSpec(name, sha256, file and file.resolve(), preprocessing, shape))
+        return cls(network, EncoderSpec(name, sha256, file and file.absolute(), preprocessing, shape))
 
     @classmethod
-    def restore(cls, spec: EncoderSpec, changed: Mapping[str, Tensor]) -> "Encoder":
+    def restore(cls, spec: EncoderSpec, changed: Mapping[str, Tensor], narrowing: Tensor | None = None) -> "Encoder":
         encoder = cls(load_pretrained(spec.name, spec.file, spec.sha256)[0], spec)
         for name, value in changed.items():
             encoder.changed[name] = encoder.network.get_parameter(name).copy_(value)
+        encoder.narrowing = narrowing
         return encoder
+
+    def narrow(self, narrowing: Tensor) -> None:
+        self.narrowing = narrowing
+        self.spec = replace(self.spec, shape=replace(self.spec.shape, channels=len(narrowing)))
 
     def forward(self, pixels: Tensor) -> Features:
         """pixels: (images, size, size, 3) bytes, from `spec.preprocessing`."""
         preprocessing = self.spec.preprocessing
         scaled = transforms.to_dtype(pixels.permute(0, 3, 1, 2), torch.float32, scale=True)
         normalized = transforms.normalize(scaled, list(preprocessing.mean), list(preprocessing.std))
+        if normalized.is_mps:  # There BatchNorm's gradient was wrong in channels-last until 2026.
+            normalized = normalized.contiguous()
         grid, pooled = _grid_and_pooled(self.network, normalized)
-        return Features(grid.flatten(2).mT, pooled)
+        cells = grid.flatten(2).mT
+        return Features(cells if self.narrowing is None else cells @ self.narrowing.to(cells.device).T, pooled)
 
     @torch.no_grad()
     def extract(self, pixels: Tensor, runtime: Runtime) -> Features:
@@ -96,7 +105,8 @@ class Encoder(nn.Module):
         ends = [info["module"] for info in self.network.feature_info]
         if stages >= len(ends):
             raise CaptionerError(f"encoder.finetune_stages: {self.spec.name} has {len(ends) - 1} stages to fine-tune")
-        self.to(runtime.device)
+        layout = torch.contiguous_format if runtime.device.type == "mps" else torch.channels_last
+        self.to(runtime.device, memory_format=layout)  # type: ignore[call-overload]
         names = [name for name, _ in self.network.named_modules()]
         first, last = (
             max(index for index, name in enumerate(names) if f"{name}.".startswith(f"{end}."))
@@ -114,7 +124,8 @@ class Encoder(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes whenever the features would."""
-        changed = safetensors.torch.save({name: weight.cpu().contiguous() for name, weight in self.changed.items()})
+        own = self.changed | ({} if self.narrowing is None else {"narrowing": self.narrowing})
+        changed = safetensors.torch.save({name: weight.cpu().contiguous() for name, weight in own.items()})
         identity = (self.spec.name, self.spec.sha256, self.spec.preprocessing)
         return hashlib.sha256(repr(identity).encode() + changed).hexdigest()
 

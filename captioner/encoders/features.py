@@ -26,7 +26,8 @@ class FeatureShape:
     columns: int
     channels: int
     pooled: int
+    hints: int = 0  # Cells that follow the grid's and have no place in the picture. Grounding adds them.
 
     @property
     def cells(self) -> int:
-        return self.rows * self.columns
+        return self.rows * self.columns + self.hints

@@ -38,12 +38,17 @@ def assemble(parts: Graphs, size: int) -> onnx.ModelProto:
     ]
     inputs = [
         helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["images", size, size, 3]),
-        *(_scalar(name, TensorProto.INT64) for name in ("beam", "min_length", "max_length")),
+        *(_scalar(name, TensorProto.INT64) for name in ("beam", "min_length", "max_length", "no_repeat_ngram")),
+        helper.make_tensor_value_info("opening", TensorProto.INT64, ["opening_tokens"]),
         _scalar("length_penalty", TensorProto.FLOAT),
     ]
     outputs = [
         helper.make_tensor_value_info("tokens", TensorProto.INT64, ["images", "candidates", "time"]),
         helper.make_tensor_value_info("log_scores", TensorProto.FLOAT, ["images", "candidates"]),
+        helper.make_tensor_value_info("log_probabilities", TensorProto.FLOAT, ["images", "candidates", "time"]),
+        helper.make_tensor_value_info("attention", TensorProto.FLOAT, ["images", "candidates", "time", "cells"]),
+        helper.make_tensor_value_info("matched_words", TensorProto.INT64, ["images", "few"]),
+        helper.make_tensor_value_info("matches", TensorProto.FLOAT, ["images", "few"]),
     ]
     graph = helper.make_graph(nodes, "captioner", inputs, outputs, [*encode.weights, *start.weights, *finish.weights])
     opsets = [opset for opset in parts.step.opset_import if not opset.domain]

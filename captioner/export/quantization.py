@@ -22,7 +22,7 @@ from onnxruntime.quantization import QuantType, quantize_static
 from torch import Tensor, nn
 
 from captioner.encoders.encoder import Encoder
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, Setting
 from captioner.inference.on_onnx import open_session
 
 LARGEST_WEIGHT = 64  # Seven bits. With eight, x86 processors without VNNI overflow their 16-bit sums.
@@ -50,7 +50,9 @@ def quantize(traced: onnx.ModelProto, encoder: Encoder, pixels: Tensor) -> tuple
     nodes = traced.graph.node
     starts = _block_starts(nodes)
     if (found := bisect_left(starts, True, key=is_accurate)) == len(starts):
-        raise CaptionerError("--int8: no layer keeps its accuracy on these pictures; name a folder of varied photos")
+        raise CaptionerError(
+            Setting("int8"), ": no layer keeps its accuracy on these pictures; name a folder of varied photos"
+        )
     return quantized(starts[found]), sum(node.op_type == "Conv" for node in nodes[: starts[found]])
 
 

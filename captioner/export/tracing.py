@@ -3,6 +3,7 @@
 A loop's shapes grow with its captions, which torch cannot export whole; `assembly` puts the loop around the step.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,10 +14,14 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from captioner.decoders.contract import Memory, State
-from captioner.decoding.search import Hypotheses, Rules, advance, begin, extend_best, rank
+from captioner.decoding.captions import Found
+from captioner.decoding.decode import attention_grid
+from captioner.decoding.rules import Limits, TokenKinds
+from captioner.decoding.search import Hypotheses, advance, begin, extend_best, rank
 from captioner.decoding.stepper import Stepper
 from captioner.encoders.features import Features
 from captioner.model.model import Model
+from captioner.text.vocabulary import MASK, START
 
 OPSET = 20
 
@@ -35,75 +40,82 @@ class Stage(nn.Module):
         super().__init__()
         self.model = model
         self.decoder, self.standardizer = model.decoder, model.standardizer  # So that torch finds their weights.
+        self.kinds = TokenKinds.of(model.language, torch.device("cpu"))
+        self.cells = math.prod(attention_grid([model]) or ())
 
 
 class Start(Stage):
-    def forward(self, grid: Tensor, pooled: Tensor) -> tuple[Hypotheses, State, Memory]:
+    def forward(
+        self, grid: Tensor, pooled: Tensor, opening: Tensor
+    ) -> tuple[Hypotheses, State, Memory, tuple[Tensor, Tensor]]:
         memory = self.model.remember(Features(grid, pooled).rounded())
-        stepper = Stepper([self.decoder], [memory])
-        return begin(stepper), stepper.states[0], memory
+        stepper = Stepper([self.decoder], [memory], cells=self.cells)
+        return begin(stepper, opening[:1]), stepper.states[0], memory, stepper.matched_words()
 
 
 class Step(Stage):
     def forward(
-        self,
-        beams: Sequence[Tensor],
-        state: State,
-        memory: Memory,
-        beam: Tensor,
-        min_length: Tensor,
-        max_length: Tensor,
+        self, beams: Sequence[Tensor], state: State, memory: Memory, places: Tensor, limits: Sequence[Tensor]
     ) -> tuple[Tensor, Hypotheses, State]:
+        """`places` is as long as the beam is wide."""
         before = Hypotheses(*beams)
-        stepper = Stepper([self.decoder], [memory], states=[state])
+        stepper = Stepper([self.decoder], [memory], states=[state], cells=self.cells)
         log_probabilities = stepper.step(before.tokens[:, :, -1:])
-        extend = partial(extend_best, width=beam.shape[0])
-        after = advance(stepper, before, log_probabilities, Rules(min_length, max_length), extend)
+        extend = partial(extend_best, width=places.shape[0])
+        after = advance(stepper, before, log_probabilities, self.kinds, Limits(*limits), extend)
         return ~after.finished().flatten().all(), after, stepper.states[0]
 
 
 class Finish(nn.Module):
-    def forward(self, beams: Sequence[Tensor], length_penalty: Tensor) -> tuple[Tensor, Tensor]:
-        tokens, log_probability = beams
-        return rank(Hypotheses(tokens[:, :, 1:], log_probability), length_penalty)
+    def forward(self, beams: Sequence[Tensor], opening: Tensor, length_penalty: Tensor) -> Hypotheses:
+        return rank(Hypotheses(*beams), opening, length_penalty)
 
 
 @torch.no_grad()
 def trace(model: Model) -> Graphs:
-    """The encoder must be folded, and all of the model on the CPU."""
+    """The encoder must be folded, the decoder frozen, and all of the model on the CPU."""
     size = model.encoder.spec.preprocessing.size
     pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)
     features = model.encoder(pixels)
-    beams, state, memory = Start(model)(*features)
-    limits = (torch.zeros(3), torch.tensor(1), torch.tensor(9))
-    for _ in range(4):  # torch takes a size of 0 or 1 to be fixed, so the step is traced in mid-caption.
-        _, beams, state = Step(model)(beams, state, memory, *limits)
-    _, _, later = Step(model)(beams, state, memory, torch.zeros(2), *limits[1:])
+    # torch takes a size of 0 or 1 to be fixed, so the step is traced in mid-caption, and with a prefix.
+    opening, places = torch.tensor([START, MASK]), torch.zeros(3)
+    limits = (opening, torch.tensor(1), torch.tensor(9), torch.tensor(2))
+    beams, state, memory, _ = Start(model)(*features, opening)
+    for _ in range(4):
+        _, beams, state = Step(model)(beams, state, memory, places, limits)
+    _, _, later = Step(model)(beams, state, memory, places[:2], limits)
 
-    images = {0: Dim.DYNAMIC}
-    beams_free = (dict.fromkeys(range(3), Dim.DYNAMIC), dict.fromkeys(range(2), Dim.DYNAMIC))
+    first = {0: Dim.DYNAMIC}
+    beams_free = tuple(dict.fromkeys(range(min(part.ndim, 3)), Dim.DYNAMIC) for part in beams)
     state_free = tuple(
-        images | {axis: Dim.DYNAMIC for axis in range(now.ndim) if now.shape[axis] != then.shape[axis]}
+        first | {axis: Dim.DYNAMIC for axis in range(now.ndim) if now.shape[axis] != then.shape[axis]}
         for now, then in zip(state, later, strict=True)
     )
-    carried = ["beams", "log_probability", *(f"state_{index}" for index in range(len(state)))]
+    of_beams = [f"beam_{name}" for name in Hypotheses._fields]
+    carried = [*of_beams, *(f"state_{index}" for index in range(len(state)))]
     fixed = [f"memory_{index}" for index in range(len(memory))]
     return Graphs(
-        _export(model.encoder, (pixels,), (images,), ["pixels"], ["grid", "pooled"]),
-        _export(Start(model), features, (images, images), ["grid", "pooled"], [*carried, *fixed]),
+        _export(model.encoder, (pixels,), (first,), ["pixels"], ["grid", "pooled"]),
+        _export(
+            Start(model),
+            (*features, opening),
+            (first, first, first),
+            ["grid", "pooled", "opening"],
+            [*carried, *fixed, *Found._fields[len(beams) :]],
+        ),
         _export(
             Step(model),
-            (tuple(beams), state, memory, *limits),
-            (beams_free, state_free, (images,) * len(memory), images, None, None),
-            [*carried, *fixed, "places", "min_length", "max_length"],
+            (tuple(beams), state, memory, places, limits),
+            (beams_free, state_free, (first,) * len(memory), first, (first, None, None, None)),
+            [*carried, *fixed, "places", *Limits._fields],
             ["going", *carried],
         ),
         _export(
             Finish(),
-            (tuple(beams), torch.tensor(0.5)),
-            (beams_free, None),
-            [*carried[:2], "length_penalty"],
-            ["tokens", "log_scores"],
+            (tuple(beams), opening, torch.tensor(0.5)),
+            (beams_free, first, None),
+            [*of_beams, "opening", "length_penalty"],
+            [*Found._fields[: len(beams)]],
         ),
     )
 

@@ -1,6 +1,5 @@
 """From a model to a checked ONNX file."""
 
-import base64
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,17 @@ import torch
 
 from captioner import __version__
 from captioner.atomic import atomic_write
-from captioner.errors import CaptionerError
+from captioner.decoding.decode import attention_grid
+from captioner.errors import CaptionerError, Setting
 from captioner.export.agreement import Agreement, compare, patterns
 from captioner.export.assembly import assemble
 from captioner.export.quantization import quantize
 from captioner.export.tracing import trace
-from captioner.inference.on_onnx import FORMAT_VERSION, METADATA_KEY, Metadata, OnnxCaptioner
+from captioner.inference.exported_file import FORMAT_VERSION, METADATA_KEY, Metadata, checksum, encode_seen
+from captioner.inference.on_onnx import OnnxCaptioner, open_session
 from captioner.inference.on_torch import TorchCaptioner
 from captioner.model.file import load_model
+from captioner.model.header import without_paths
 from captioner.model.model import Model
 from captioner.pictures.finding import find_images
 from captioner.pictures.loading import ImageError
@@ -33,10 +35,15 @@ MOST_TO_CHECK = 500
 
 
 def export(
-    source: Path, output: Path, encoder_file: Path | None = None, int8: Path | None = None, check: Path | None = None
+    source: Path,
+    output: Path,
+    encoder_file: Path | None = None,
+    int8: Path | None = None,
+    check: Path | None = None,
+    plugin: Path | None = None,
 ) -> Agreement:
     """Write `output`, but only if it agrees with `source`. `int8` and `check` are folders of pictures."""
-    model = load_model(source, encoder_file)
+    model = load_model(source, encoder_file, plugin)
     preprocessing = model.encoder.spec.preprocessing
     to_check: Sequence[Picture] = patterns()
     calibration: list[Pixels] = []
@@ -47,22 +54,23 @@ def export(
     if check:
         to_check = list(_spread_over(check, preprocessing, 1, MOST_TO_CHECK))
 
-    graph = _build(model, calibration)
-    onnx.helper.set_model_props(graph, {METADATA_KEY: _describe(model).model_dump_json()})
+    graph, metadata = _build(model, calibration), _describe(model)
+    onnx.helper.set_model_props(graph, {METADATA_KEY: metadata.model_dump_json()})
+    content = graph.SerializeToString()
+    log.info("Checking the file against its source.")
+    original = TorchCaptioner.load([source], "cpu", "fp32", encoder_file, plugin)
+    agreement = compare(OnnxCaptioner(open_session(content), metadata), original, to_check)
+    if not agreement.is_enough(int8=bool(int8)):
+        remedy = ["calibrate on other pictures, or leave out ", Setting("int8")] if int8 else ["it cannot be exported"]
+        raise CaptionerError(f"nothing was written: the file and its source differ, with {agreement}; ", *remedy)
     with atomic_write(output) as file:
-        file.write(graph.SerializeToString())
-        file.flush()
-        log.info("Checking the file against its source.")
-        original = TorchCaptioner.load([source], "cpu", "fp32", encoder_file)
-        agreement = compare(OnnxCaptioner(Path(file.name)), original, to_check)
-        if not agreement.is_enough(int8=bool(int8)):
-            remedy = "calibrate on other pictures, or leave --int8 out" if int8 else "this model cannot be exported"
-            raise CaptionerError(f"nothing was written: the file and its source differ, with {agreement}; {remedy}")
+        file.writelines([content, checksum(content)])
     return agreement
 
 
 def _build(model: Model, calibration: list[Pixels]) -> onnx.ModelProto:
     model.encoder.fold()
+    model.freeze_decoder()
     log.info("Tracing the encoder, the decoder and the search.")
     try:
         with _quiet():
@@ -83,10 +91,10 @@ def _describe(model: Model) -> Metadata:
         format_version=FORMAT_VERSION,
         written_by=__version__,
         preprocessing=model.encoder.spec.preprocessing,
-        tokens=tuple(model.vocabulary.decode(range(len(model.vocabulary)))),
-        max_length=model.max_length,
-        data=model.data,
-        trained_on=base64.b64encode(model.trained_on.numpy().astype("<i8").tobytes()).decode(),
+        language=model.language,
+        grid=attention_grid([model]),
+        data=without_paths(model.data),
+        **encode_seen(model.trained_on),
     )
 
 

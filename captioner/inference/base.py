@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from captioner.datasets.samples import Sample
 from captioner.datasets.source import DataSource
+from captioner.datasets.split_choice import SplitChoice
 from captioner.decoding.captions import Caption
 from captioner.decoding.options import Decoding
 from captioner.pictures.identity import SeenPictures
@@ -29,6 +30,7 @@ class Captioner(ABC):
 
     attends: bool  # Whether `explain` gives attention.
     data: DataSource | None  # What the first model was last trained on.
+    split: SplitChoice  # How its splits were made.
     preprocessings: Sequence[Preprocessing]  # One for each encoder.
     pictures_at_once: int
     styles: Sequence[str] = ()  # Those that it can write in, with its default first.

@@ -25,12 +25,16 @@ def own_split(captioner: Captioner, split: str, root: Path | None = None) -> lis
             ", or a FILE with ",
             Setting("data.images", "DIR"),
         )
+    if not (root or source.root.is_absolute()):
+        raise CaptionerError(
+            "outside its run, a model does not know where its data is; say where with ", Setting("data.root", "DIR")
+        )
     source = replace(source, root=root or source.root)
     if not source.root.exists():
         raise CaptionerError(
             f"{source.root}: the model's data is not there; say where it is with ", Setting("data.root", "DIR")
         )
-    splits = load_dataset(source).splits
+    splits = load_dataset(source, captioner.split.held_out, keep_twins=captioner.split.keep_twins).splits
     if split not in splits:
         raise CaptionerError(f"{source.root} has no {split} split with captions; it has {' and '.join(splits)}")
     return splits[split]

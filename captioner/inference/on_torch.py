@@ -1,14 +1,16 @@
 """A model, or an ensemble, run by torch."""
 
+import operator
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from captioner.datasets.samples import Sample
-from captioner.decoding.captions import Caption
+from captioner.decoding.captions import Caption, Request
 from captioner.decoding.decode import decode
 from captioner.decoding.options import Decoding
 from captioner.encoders.extraction import Extractor
@@ -30,39 +32,43 @@ class TorchCaptioner(Captioner):
         self.extractors = list(dict.fromkeys(extractors))
         self.runtime = extractors[0].runtime
         self.attends = any(model.decoder.attends for model in models)
-        self.data = models[0].data
+        self.styles = models[0].vocabulary.style_names
+        self.data, self.split = models[0].data, models[0].split
         self.preprocessings = [extractor.preprocessing for extractor in self.extractors]
         # On a CPU a batch takes seconds, and an interruption loses it, so it is kept small.
         self.pictures_at_once = 32 if self.runtime.device.type == "cpu" else 128
 
     @classmethod
-    def load(cls, paths: Sequence[Path], device: str, precision: str, encoder_file: Path | None) -> "TorchCaptioner":
+    def load(
+        cls, paths: Sequence[Path], device: str, precision: str, encoder_file: Path | None, plugin: Path | None = None
+    ) -> "TorchCaptioner":
         runtime = Runtime.choose(device, precision)
-        models = [load_model(path, encoder_file) for path in paths]
+        models = [load_model(path, encoder_file, plugin) for path in paths]
         by_fingerprint: dict[str, Extractor] = {}  # Models with the same encoder run it once between them.
         extractors = []
         for path, model in zip(paths, models, strict=True):
-            if model.vocabulary.words != models[0].vocabulary.words:
+            if model.vocabulary.pieces != models[0].vocabulary.pieces:
                 raise CaptionerError(f"{path} and {paths[0]} know different words; train an ensemble on the same data")
             if (fingerprint := model.encoder.fingerprint()) not in by_fingerprint:
                 by_fingerprint[fingerprint] = Extractor(model.encoder, runtime)
             extractors.append(by_fingerprint[fingerprint])
             model.encoder = extractors[-1].encoder
+            model.freeze_decoder()
             model.move_decoder(runtime.device)
         return cls(models, extractors)
 
     def check(self, options: Decoding, *, explain: bool = False) -> None:
-        """It serves every option."""
+        Request(options, self.models[0].language)
 
     def prepare(self, pictures: Mapping[str, Path]) -> dict[str, ImageError]:
         return {digest: error for each in self.extractors for digest, error in each.prepare(pictures).items()}
 
     def trained_on(self) -> SeenPictures:
-        return SeenPictures(np.concatenate([model.trained_on.numpy() for model in self.models]))
+        return reduce(operator.or_, (model.trained_on for model in self.models))
 
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:
         features = {
-            extractor: extractor.encoder.extract(torch.from_numpy(np.stack(pixels)), self.runtime)
+            extractor: extractor.extract(torch.from_numpy(np.stack(pixels)))
             for extractor, pixels in zip(self.extractors, zip(*batch, strict=True), strict=True)
         }
         seeds = [zlib.crc32(pixels[0].data) for pixels in batch] if options.sample else None

@@ -1,9 +1,9 @@
 """Training batches. Each is a pure function of the seed and the step, so a run can resume at any step."""
 
 import signal
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,9 +13,11 @@ from torchvision.transforms import v2 as transforms
 
 from captioner.encoders.extraction import Extractor
 from captioner.encoders.features import Features
-from captioner.text.vocabulary import END, PAD, START, Vocabulary
+from captioner.text.vocabulary import END, MAX_CAPTION_TOKENS, PAD, Vocabulary
+from captioner.training.config import Config
+from captioner.training.details import DetailDropout, drop_details
 from captioner.training.processes import Processes
-from captioner.training.training_set import TrainingSet
+from captioner.training.training_set import Example
 
 ROUND_ROWS = 64
 POOL = 20  # Images are sorted by caption length within this many batches: little padding, yet still random.
@@ -28,46 +30,40 @@ class Batch(NamedTuple):
     """One pass: a process's part of one update."""
 
     pictures: Features | Tensor  # Pixels, when the encoder is learning.
-    inputs: Tensor  # (images, width, time): START, then the words
+    inputs: Tensor  # (images, width, time): the style's start token, then the words
     targets: Tensor  # (images, width, time): the words, then END
     real: Tensor  # The targets' `real_positions`, found here to spare a GPU the wait.
-    images: list[int]  # Indices into the corpus.
+    examples: list[int]  # Indices into the training set.
     weight: float  # Makes the sum of losses over all passes a mean over the update's tokens.
 
     def to(self, device: torch.device) -> "Batch":
         pinned = device.type == "cuda"
         inputs, targets, real = (x.to(device, non_blocking=pinned) for x in (self.inputs, self.targets, self.real))
-        return Batch(self.pictures.to(device, non_blocking=pinned), inputs, targets, real, self.images, self.weight)
+        return Batch(self.pictures.to(device, non_blocking=pinned), inputs, targets, real, self.examples, self.weight)
 
 
 class Batches(Dataset[list[Batch]]):
     def __init__(
         self,
-        corpus: TrainingSet,
+        examples: Sequence[Example],
         vocabulary: Vocabulary,
         extractor: Extractor,
-        *,
-        batch_size: int,
-        captions_per_image: int,
-        passes: int,
-        seed: int,
+        config: Config,
         processes: Processes,
     ) -> None:
-        # Flat arrays and plain strings, which are quick to send to loader processes.
-        captions = list(chain.from_iterable(corpus.captions))
-        self.tokens = np.array(vocabulary.encode(chain.from_iterable(captions)), np.int32)
-        self.lengths = np.array([len(tokens) for tokens in captions])
-        self.first_token = self.lengths.cumsum() - self.lengths
-        self.counts = np.array([len(own) for own in corpus.captions])
-        self.first_caption = self.counts.cumsum() - self.counts
-        self.longest = np.maximum.reduceat(self.lengths, self.first_caption)
-        self.widths = self.counts.clip(max=min(captions_per_image, batch_size))
-
+        # Only plain strings and arrays are kept, which are quick to send to loader processes.
+        self.captions = [example.captions for example in examples]
+        self.styles = [vocabulary.style(example.style) for example in examples]
+        self.digests = [example.sample.digest for example in examples]
         self.cache, self.preprocessing = extractor.cache, extractor.preprocessing
-        self.digests = [sample.digest for sample in corpus.train]
-        self.paths = [] if self.cache else [sample.record.path for sample in corpus.train]
-        self.steps_per_epoch = max(1, int(self.widths.sum()) // batch_size)
-        self.passes, self.seed, self.processes = passes, seed, processes
+        self.paths = [] if self.cache else [example.sample.record.path for example in examples]
+        self.vocabulary, self.config, self.processes = vocabulary, config, processes
+
+        assert config.trainer.batch_size
+        most = min(config.trainer.captions_per_image, config.trainer.batch_size)
+        self.widths = np.array([min(len(own), most) for own in self.captions])
+        self.longest = np.array([max(text.count(" ") or len(text) for text in own) for own in self.captions])
+        self.steps_per_epoch = max(1, int(self.widths.sum()) // config.trainer.batch_size)
         self._plan: tuple[int, list[np.ndarray]] = (-1, [])
 
     def __getitem__(self, step: int) -> list[Batch]:
@@ -76,19 +72,19 @@ class Batches(Dataset[list[Batch]]):
         if self._plan[0] != epoch:
             self._plan = (epoch, self._plan_epoch(epoch))
         images = self._plan[1][index].tolist()
-        rng = np.random.default_rng([self.seed, epoch, index])
-        chosen = {i: self.first_caption[i] + rng.permutation(self.counts[i])[: self.widths[i]] for i in images}
-        weight = 1 / int(sum((self.lengths[captions] + 1).sum() for captions in chosen.values()))
-        own = self.processes.share(images)
-        parts = [own[part :: self.passes] for part in range(min(self.passes, len(own)))]
+        rng = np.random.default_rng([self.config.seed, epoch, index])
+        captions = {image: self._draw_captions(image, rng) for image in images}
+        weight = 1 / sum(len(tokens) + 1 for own in captions.values() for tokens in own)
+        own, passes = self.processes.share(images), self.config.trainer.accumulate
+        parts = [own[part::passes] for part in range(min(passes, len(own)))]
         # A process with no image must still take part in the exchange of gradients, so it gets a weightless one.
-        return [self._collate(part, chosen, weight, step) for part in parts] or [
-            self._collate(images[:1], chosen, 0.0, step)
+        return [self._collate(part, captions, weight, step) for part in parts] or [
+            self._collate(images[:1], captions, 0.0, step)
         ]
 
-    def load(self, steps: range, workers: int, *, pin: bool) -> Iterable[list[Batch]]:
-        context = "spawn" if workers else None
-        return DataLoader(
+    @contextmanager
+    def load(self, steps: range, workers: int, *, pin: bool) -> Iterator[Iterator[list[Batch]]]:
+        loader = DataLoader(
             self,
             batch_size=None,
             sampler=steps,
@@ -96,12 +92,18 @@ class Batches(Dataset[list[Batch]]):
             collate_fn=list,
             pin_memory=pin,
             worker_init_fn=_leave_signals_to_the_parent,
-            multiprocessing_context=context,
+            multiprocessing_context="spawn" if workers else None,
         )
+        updates: Any = iter(loader)
+        try:
+            yield updates
+        finally:
+            if workers:  # They ignore SIGTERM, so after an error Python would wait for them for ever on its way out.
+                updates._shutdown_workers()
 
     def _plan_epoch(self, epoch: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([self.seed, epoch])
-        order = rng.permutation(len(self.counts))
+        rng = np.random.default_rng([self.config.seed, epoch])
+        order = rng.permutation(len(self.widths))
         pools = np.arange(len(order)) * -(-self.steps_per_epoch // POOL) // len(order)
         order = order[np.lexsort((self.longest[order], self.widths[order], pools))]
         before = self.widths[order].cumsum() - self.widths[order]
@@ -109,14 +111,21 @@ class Batches(Dataset[list[Batch]]):
         batches = np.split(order, before.searchsorted(cuts))
         return [batches[index] for index in rng.permutation(len(batches))]
 
-    def _collate(self, images: Sequence[int], chosen: dict[int, np.ndarray], weight: float, step: int) -> Batch:
-        time = max(self.lengths[chosen[image]].max() for image in images) + 1
+    def _draw_captions(self, image: int, rng: np.random.Generator) -> list[list[int]]:
+        own, style, objective = self.captions[image], self.styles[image], self.config.objective
+        texts = [own[index] for index in rng.permutation(len(own))[: self.widths[image]]]
+        chances = DetailDropout(objective.adjective_dropout, objective.phrase_dropout, objective.species_dropout)
+        if any(chances) and style == self.vocabulary.style():
+            texts = [drop_details(text, rng, chances) for text in texts]
+        return [self.vocabulary.known(self.vocabulary.encode(text, style.name))[:MAX_CAPTION_TOKENS] for text in texts]
+
+    def _collate(self, images: Sequence[int], captions: dict[int, list[list[int]]], weight: float, step: int) -> Batch:
+        time = max(len(tokens) for image in images for tokens in captions[image]) + 1
         inputs, targets = np.full((2, len(images), self.widths[images].max(), time), PAD)
         for row, image in enumerate(images):
-            for column, caption in enumerate(chosen[image]):
-                words = self.tokens[self.first_token[caption] :][: self.lengths[caption]].tolist()
-                inputs[row, column, : len(words) + 1] = [START, *words]
-                targets[row, column, : len(words) + 1] = [*words, END]
+            for column, tokens in enumerate(captions[image]):
+                inputs[row, column, : len(tokens) + 1] = [self.styles[image].start, *tokens]
+                targets[row, column, : len(tokens) + 1] = [*tokens, END]
         read, predicted = torch.tensor(inputs), torch.tensor(targets)
         return Batch(self._pictures(images, step), read, predicted, real_positions(predicted), [*images], weight)
 
@@ -125,7 +134,7 @@ class Batches(Dataset[list[Batch]]):
             return self.cache.read([self.digests[image] for image in images])
         augmented = []
         for image in images:
-            seed_torch(self.seed, step, image)
+            seed_torch(self.config.seed, step, image)
             pixels = torch.tensor(self.preprocessing.pixels(self.paths[image]))
             augmented.append(AUGMENT(pixels.permute(2, 0, 1)).permute(1, 2, 0))
         return torch.stack(augmented)

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from captioner.atomic import atomic_write
 from captioner.errors import CaptionerError
+from captioner.model.format_1 import upgrade_average
 from captioner.training.run_folder import EpochMetrics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     optimization: dict[str, Any]
     progress: Progress
-    corpus: str  # Its fingerprint.
+    corpus: str  # The training set's fingerprint.
 
     def save(self, path: Path) -> None:
         content = io.BytesIO()  # Writing straight to a full disk, torch would hide the cause.
@@ -44,6 +45,9 @@ class Checkpoint:
             content = torch.load(path, map_location="cpu", weights_only=True)
             if (version := content.pop("format_version")) > FORMAT_VERSION:
                 raise CaptionerError(f"{path}: format {version} is newer than this release reads; upgrade captioner")
+            if version == 1:
+                state = content["optimization"]
+                state["average"] = upgrade_average(state["average"], list(content["tensors"]))
             return cls(**content | {"progress": Progress(**content["progress"])})
         except (pickle.UnpicklingError, EOFError, RuntimeError, KeyError, TypeError, OSError) as error:
             raise CaptionerError(f"{path}: damaged; start a new run with init_from={path.parent} instead") from error

@@ -29,11 +29,14 @@ def _absolute(path: Path) -> Path:
     return expand_home(path).absolute()
 
 
+UPDATES_BETWEEN_VALIDATIONS = 30  # At least: a few pictures make an epoch of a single update.
 Location = Annotated[Path, AfterValidator(_absolute)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
+    """The defaults are in `conf/`. One given here is for stored runs that lack the setting, and means what they did."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -43,19 +46,32 @@ class EncoderConfig(Settings):
     size: Annotated[int, Field(ge=32, le=1024)] | None
     finetune_stages: NonNegativeInt
     learning_rate: PositiveFloat
+    channels: Literal["auto", "all"] | Annotated[int, Field(ge=8)] = "all"
 
 
-class CrossEntropyConfig(Settings):
+class ObjectiveConfig(Settings):
+    adjective_dropout: Share = 0.0
+    phrase_dropout: Share = 0.0
+    species_dropout: Share = 0.0
+
+
+class CrossEntropyConfig(ObjectiveConfig):
     name: Literal["cross_entropy"]
     label_smoothing: Share
     word_dropout: Share
     scheduled_sampling: Annotated[float, Field(ge=0, le=1)]
 
 
-class SelfCriticalConfig(Settings):
+class SelfCriticalConfig(ObjectiveConfig):
     name: Literal["self_critical"]
     samples: Annotated[int, Field(ge=2, le=MAX_WIDTH)]
     temperature: Annotated[float, Field(ge=0.1, le=2)]
+    cider: NonNegativeFloat = 1.0
+    min_references: PositiveInt = 1
+    true_object: NonNegativeFloat = 0.0
+    false_object: NonNegativeFloat = 0.0
+    synonyms: Location | None = None
+    cross_entropy: NonNegativeFloat = 0.0
 
 
 class TrainerConfig(Settings):
@@ -75,11 +91,17 @@ class TrainerConfig(Settings):
     val_beam: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
     checkpoint_minutes: NonNegativeFloat
     workers: NonNegativeInt | None
+    validate_every: PositiveInt | None = 1
+    keep: Literal["best", "last"] = "best"
+    muon: bool = False
 
 
 class Config(Settings):
     output_dir: Location
     init_from: Annotated[Path, AfterValidator(locate_model), AfterValidator(_absolute)] | None
+    plugin: Location | None = None
+    grounding: bool | None = False
+    default_style: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: str
     precision: Literal["auto", "fp32", "bf16"]
@@ -101,22 +123,25 @@ class Config(Settings):
         return config
 
     def scale_to(self, captions: int) -> None:
-        """Fill in the settings that were left to the size of the data."""
+        """Fill in the settings that were left to the size of the data. An epoch has so many captions."""
         trainer = self.trainer
         recurrent = "cell" in self.decoder  # These learn more slowly than a Transformer.
         if self.objective.name == "self_critical":
-            epochs, learning_rate = 4, 3e-4 if recurrent else 1.5e-4
+            epochs, updates, learning_rate = 4.0, 0.0, 3e-4 if recurrent else 1.5e-4
             batch_size = math.sqrt(captions)
         else:
-            # Small sets need more passes, and smaller batches, to get enough updates.
-            epochs = min(max(round(8 * (10_000 / captions) ** 0.35), 10 if recurrent else 8), 30)
             batch_size = max(min(math.sqrt(captions), 75), captions / 400)
-            learning_rate = 2e-3 if recurrent else 1.5e-3
-            if self.init_from:  # A trained model soon learns a small set by heart.
-                epochs, learning_rate = min(epochs, 6), 5e-4
-        trainer.epochs = trainer.epochs or epochs
+            epochs = max(8 * (10_000 / captions) ** 0.35, 10 if recurrent else 8) if captions > 1000 else 18
+            updates, learning_rate = 300, 2e-3 if recurrent else 1.5e-3
+            if self.init_from:
+                epochs, updates, learning_rate = 6, 60, 5e-4
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(batch_size), 16), 256)
+        steps = max(captions // trainer.batch_size, 1)  # In an epoch.
+        # What a model learns depends on its number of updates, so a small set is gone through many times.
+        if trainer.validate_every is None:
+            trainer.validate_every = 1 if trainer.epochs else -(-UPDATES_BETWEEN_VALIDATIONS // steps)
+        trainer.epochs = trainer.epochs or max(round(epochs), math.ceil(updates / steps))
         if trainer.weight_decay is None:  # A new model forgets in about three epochs; a trained one should keep more.
             trainer.weight_decay = 0.1 if self.init_from else min(round(200 * trainer.batch_size / captions, 2), 0.5)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from captioner.decoders.contract import next_word_logits
 from captioner.encoders.features import Features
 from captioner.model.model import Model
 from captioner.text.vocabulary import START
@@ -22,8 +23,8 @@ def gradient_norms(model: Model, features: Features, captions: Sequence[Sequence
     tokens = torch.tensor([[START, *caption] for caption in captions], device=memory[0].device).unsqueeze(1)
     vectors: list[Tensor] = []
     with decoder.embedding.register_forward_hook(lambda _module, _tokens, output: vectors.append(output)):
-        hidden = decoder(tokens[..., :-1], memory, decoder.start(memory, 1)).hidden
-    logits = decoder.logits(hidden.unflatten(0, (len(captions), -1))[:, -1])
+        output = decoder(tokens[..., :-1], memory, decoder.start(memory, 1))
+    logits = next_word_logits(decoder, output).unflatten(0, (len(captions), -1))[:, -1]
     (gradient,) = torch.autograd.grad(functional.cross_entropy(logits, tokens[:, 0, -1], reduction="sum"), vectors)
     return gradient[:, 0].norm(dim=-1).flip(1)
 

@@ -45,7 +45,7 @@ class Processes:
         return results
 
     def on_main(self, work: Callable[[], Item]) -> Item:
-        """Do the work in the main process only, and give every process its result."""
+        """Do the work in the main process only, and give every process its result, which should be small."""
         return self.gather(lambda: work() if self.is_main else None)[0]  # type: ignore[return-value]
 
     def sum(self, tensor: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from captioner import __version__
 from captioner.atomic import atomic_write
+from captioner.datasets.split_choice import SPLIT_FILE
 from captioner.errors import CaptionerError
 from captioner.training.config import Config
 
@@ -28,6 +29,7 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.curves = path / "curves.png"
         self.tensorboard = path / "tensorboard"
+        self.split = path / SPLIT_FILE
         self.checkpoint = path / "checkpoint.pt"
         self.model = path / "model.safetensors"
 
@@ -80,7 +82,12 @@ class RunFolder:
 
 
 def best_epoch(history: Sequence[EpochMetrics]) -> EpochMetrics:
-    """The first epoch with the best CIDEr-D. With one validation image that is undefined, and ROUGE-L decides."""
+    """The epoch whose model is kept: the last one so marked, or else the first with the best CIDEr-D.
+
+    With one validation image CIDEr-D is undefined, and ROUGE-L decides.
+    """
+    if history[-1].get("kept"):
+        return history[-1]
     return max(history, key=lambda row: row.get("CIDEr-D") or row["ROUGE-L"] / 1000)
 
 

@@ -1,51 +1,124 @@
 """The model that a new run starts from: random weights, or another model's."""
 
-from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
+from typing import TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from captioner.decoders import build_decoder
+from captioner.datasets.records import Record
+from captioner.decoders.contract import Decoder
+from captioner.decoders.grounding import Grounded
+from captioner.encoders.encoder import Encoder
 from captioner.encoders.extraction import Extractor
-from captioner.model.model import Model, Standardizer
-from captioner.text.vocabulary import END, Vocabulary
+from captioner.encoders.narrowing import fit_narrowing
+from captioner.encoders.text_tower import TextTower
+from captioner.errors import CaptionerError
+from captioner.model.file import read_model_file
+from captioner.model.language import Language
+from captioner.model.model import Model, Standardizer, new_decoder
+from captioner.model.treebank_vocabulary import TreebankVocabulary
+from captioner.paths import BUNDLED
+from captioner.pictures.loading import ImageError
+from captioner.pictures.preprocessing import load_ahead
+from captioner.runtime import Runtime
+from captioner.text.vocabulary import END, START, Vocabulary
+from captioner.training.concepts import ask_tower, find_names, fit_statistics
 from captioner.training.config import Config
 from captioner.training.training_set import TrainingSet
 
 STATISTICS_IMAGES = 512
+Item = TypeVar("Item")
+
+
+def new_encoder(config: Config, records: Sequence[Record], runtime: Runtime) -> Encoder:
+    """The bundled model's narrowing serves every run over the same encoder, so that they can all share one cache."""
+    encoder, channels = (
+        Encoder.create(config.encoder.name, config.encoder.file, config.encoder.size),
+        config.encoder.channels,
+    )
+    if channels == "all":
+        return encoder
+    header, tensors = read_model_file(BUNDLED)
+    is_shared = header.encoder.sha256 == encoder.spec.sha256 and "narrowing" in tensors
+    if is_shared and channels in ("auto", header.encoder.shape.channels):
+        encoder.narrow(tensors["narrowing"].float())
+    elif channels != "auto" and channels < encoder.spec.shape.channels:
+        loaded = load_ahead(lambda record: encoder.spec.preprocessing.pixels(record.path), _spread_over(records))
+        if len(pixels := [each for _, each in loaded if not isinstance(each, ImageError)]) < 2:
+            raise CaptionerError("encoder.channels: there are too few readable pictures to fit it on; set it to all")
+        grids = encoder.to(runtime.device).extract(torch.from_numpy(np.stack(pixels)), runtime).grid
+        encoder.cpu().narrow(fit_narrowing(grids, channels))
+    return encoder
+
+
+def starting_vocabulary(config: Config, data: TrainingSet, parent: Model | None) -> Vocabulary:
+    vocabulary = parent.vocabulary if parent else Vocabulary([])
+    # Rewards cannot teach a word that is never drawn, so self-critical training adds none.
+    if config.objective.name == "cross_entropy":
+        vocabulary = vocabulary.upgraded() if isinstance(vocabulary, TreebankVocabulary) else vocabulary
+        names = _given_names(data) if config.grounding else ()
+        vocabulary = vocabulary.extended(data.by_style(), config.trainer.min_word_count, names)
+    return vocabulary.with_default(config.default_style) if config.default_style else vocabulary
 
 
 @torch.no_grad()
-def starting_model(config: Config, corpus: TrainingSet, extractor: Extractor, parent: Model | None) -> Model:
-    captions = list(chain.from_iterable(corpus.captions))
-    vocabulary = Vocabulary.build(captions, config.trainer.min_word_count)
-    max_length = max(map(len, captions))
-    if parent:
-        # Rewards cannot teach a word that is never drawn, so self-critical training adds none.
-        learns_words = config.objective.name == "cross_entropy"
-        vocabulary = parent.vocabulary.extended(vocabulary) if learns_words else parent.vocabulary
-        max_length = max(max_length, parent.max_length)
+def starting_model(
+    config: Config, data: TrainingSet, vocabulary: Vocabulary, extractor: Extractor, parent: Model | None
+) -> Model:
+    language = (parent.language if parent else Language()).with_vocabulary(vocabulary)
+    captions: list[list[int]] = []
+    if config.objective.name == "cross_entropy":
+        captions = [vocabulary.encode(text, example.style) for example in data.examples for text in example.captions]
+        language = language.allowing(captions)
+    spec, meanings = extractor.encoder.spec, None
+    if config.grounding:
+        known = parent.decoder.concepts if parent and isinstance(parent.decoder, Grounded) else None
+        names = find_names(captions, _given_names(data), vocabulary)
+        meanings = ask_tower(TextTower(spec.name, extractor.runtime), vocabulary, names, known)
 
     torch.manual_seed(config.seed)
-    shape = extractor.encoder.spec.shape
-    decoder = build_decoder(config.decoder, len(vocabulary), shape)
+    concept_shape = meanings.shape(len(vocabulary)) if meanings else None
+    decoder = new_decoder(config.decoder, len(vocabulary), spec.shape, concept_shape, config.plugin)
+    given = {f"concepts.{name}": value for name, value in meanings._asdict().items()} if meanings else {}
     if parent:
-        standardizer, old = parent.standardizer, parent.decoder.embedding
-        # A new word starts as an average rare word, plus its random start at a small scale.
-        weight = old.weight[len(old.weight) // 2 :].mean(0) + 0.3 * decoder.embedding.weight[len(old.weight) :]
-        bias = old.bias.median().expand(len(weight))
-        grown = {"embedding.weight": torch.cat([old.weight, weight]), "embedding.bias": torch.cat([old.bias, bias])}
-        decoder.load_state_dict(parent.decoder.state_dict() | grown)
+        standardizer = parent.standardizer
+        decoder.load_state_dict(parent.decoder.state_dict() | _grown_embedding(decoder, parent, vocabulary) | given)
     else:
-        standardizer = Standardizer(shape)
-        standardizer.fit(extractor.features(corpus.train[:: -(-len(corpus.train) // STATISTICS_IMAGES)]))
+        decoder.load_state_dict(given, strict=False)
+        standardizer = Standardizer(spec.shape)
+        features = extractor.features(_spread_over([example.sample for example in data.examples]))
+        standardizer.fit(features, extractor.encoder.network.num_features)
+        if isinstance(decoder, Grounded):
+            fit_statistics(decoder.concepts, features.pooled, standardizer.pooled_mean * standardizer.scales[1])
         # Start at the words' frequencies, so that no updates are spent learning that "a" is common.
-        counts = Counter(chain.from_iterable(captions))
-        ids, amounts = torch.tensor([END, *vocabulary.encode(counts)]), torch.tensor([len(captions), *counts.values()])
-        frequencies = torch.ones(len(vocabulary), dtype=torch.long).index_add_(0, ids, amounts).log()
+        counts = np.bincount([*chain.from_iterable(captions), *[END] * len(captions)], minlength=len(vocabulary))
+        frequencies = torch.from_numpy(np.log(counts + 1))
         decoder.embedding.bias.copy_(frequencies - frequencies.mean())
+    return Model(extractor.encoder, standardizer, decoder, config.decoder, language, config.data, data.seen)
 
-    trained_on = torch.tensor(sorted(corpus.seen))
-    return Model(
-        extractor.encoder, standardizer, decoder, config.decoder, vocabulary, max_length, config.data, trained_on
-    )
+
+def _grown_embedding(decoder: Decoder, parent: Model, vocabulary: Vocabulary) -> dict[str, Tensor]:
+    """The parent's word vectors and biases, followed by those of the new tokens."""
+    weight_name, bias_name = "embedding.weight", "embedding.bias"
+    if isinstance(decoder, Grounded):  # Only the free part of a vector is stored.
+        weight_name, bias_name = "inner.embedding.parametrizations.weight.original", "inner.embedding.bias"
+    old, fresh = parent.decoder.state_dict(), decoder.state_dict()[weight_name]
+    known = len(parent.vocabulary)
+    # A new word starts as an average rare word, plus its random start at a small scale.
+    weight = torch.cat([old[weight_name], old[weight_name][known // 2 :].mean(0) + 0.3 * fresh[known:]])
+    for style in vocabulary.styles:
+        if style.start >= known:
+            weight[style.start] = weight[START]
+    bias = torch.cat([old[bias_name], old[bias_name].median().expand(len(vocabulary) - known)])
+    return {weight_name: weight, bias_name: bias}
+
+
+def _given_names(data: TrainingSet) -> list[str]:
+    return sorted({name for example in data.examples for name in example.sample.record.names})
+
+
+def _spread_over(items: Sequence[Item]) -> Sequence[Item]:
+    return items[:: -(-len(items) // STATISTICS_IMAGES)]

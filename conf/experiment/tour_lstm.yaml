@@ -2,6 +2,7 @@
 # The tour in docs/tour.md: NIC at half its width.
 defaults:
   - override /decoder: lstm
+grounding: false
 decoder:
   size: 256
 trainer:

@@ -2,6 +2,7 @@
 # The tour in docs/tour.md: Show, Attend and Tell at half its width.
 defaults:
   - override /decoder: attention_lstm
+grounding: false
 decoder:
   size: 256
   embedding_size: 192

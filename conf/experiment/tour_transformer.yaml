@@ -2,6 +2,7 @@
 # The tour in docs/tour.md: a Transformer of about that size.
 defaults:
   - override /decoder: transformer
+grounding: false
 decoder:
   size: 192
   feed_forward: 512

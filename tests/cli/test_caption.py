@@ -51,7 +51,7 @@ def test_candidates_differ_come_best_first_and_keep_the_prefix(caption):
     )
     texts, scores = zip(*((each["caption"], each["score"]) for each in line["candidates"]), strict=True)
     assert len(set(texts)) == 4 and list(scores) == sorted(scores, reverse=True)
-    assert all(text.startswith("a photo of") and len(text.split()) <= 6 for text in texts)
+    assert all(text.startswith("A photo of") and len(text.split()) <= 6 for text in texts)
 
 
 def test_sampling_depends_on_the_seed_and_the_picture_alone(caption):

@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 
 from captioner.datasets.records import Record
@@ -21,10 +22,12 @@ def test_it_agrees_with_caption_and_score(command, trained, scenes):
     assert len(COCO(references).loadRes("saved.json").imgs) == line["images"] == 6
 
 
-def test_pictures_that_were_trained_on_are_left_out_under_any_name(command, trained, scenes):
+def test_pictures_that_were_trained_on_are_left_out_under_any_name_and_at_any_size(command, trained, scenes):
     Path("mixed").mkdir()
     for number, picture in enumerate([*scenes.glob("train2017/*_00[01].png"), *scenes.glob("val2017/*_04[012].png")]):
-        shutil.copy(picture, f"mixed/{number}.png")
+        Image.open(picture).resize((160, 160)).save(f"mixed/{number}.png") if number else shutil.copy(
+            picture, "mixed/0.png"
+        )
     Path("captions.csv").write_text("image,caption\n" + "".join(f"{n}.png,a shape {n}\n" for n in range(5)))
     arguments = ["evaluate", "--model", trained(), "--references=captions.csv", "--images=mixed", "--json"]
     fair, kept = command(*arguments), command(*arguments, "--keep-seen")

@@ -5,13 +5,19 @@ import torch
 from torch import sigmoid, tanh
 from torch.testing import assert_close
 
-from captioner.decoders.cells import Recurrent
+from captioner.decoders.cells import Lstm
 from captioner.decoders.dropout import Dropout
+from captioner.decoders.recurrent import Recurrent, run_quickly
 
 
-def torch_gates(layer, x, h):
-    kernel = layer.kernel
-    return x @ kernel.weight_ih_l0.T + kernel.bias_ih_l0, h @ kernel.weight_hh_l0.T + kernel.bias_hh_l0
+def like_torchs(kind, layer, x, *state, **options):
+    """torch's own cells are an independent statement of the same equations."""
+    theirs = kind(x.shape[-1], state[0].shape[-1], **options)
+    theirs.weight_ih, theirs.bias_ih = layer.from_input.weight, layer.from_input.bias
+    theirs.weight_hh, theirs.bias_hh = layer.from_hidden.weight, layer.from_hidden.bias
+    rows = [part.flatten(0, 1) for part in state]
+    new = theirs(x.flatten(0, 1), rows if len(rows) > 1 else rows[0])
+    return tuple(part.unflatten(0, x.shape[:2]) for part in (new if len(rows) > 1 else [new]))
 
 
 def own_gates(layer, x, h):
@@ -19,19 +25,15 @@ def own_gates(layer, x, h):
 
 
 def rnn(layer, x, h):
-    return (getattr(torch, layer.kernel.nonlinearity)(sum(torch_gates(layer, x, h))),)
+    return like_torchs(torch.nn.RNNCell, layer, x, h, nonlinearity=layer.activation.__name__)
 
 
 def lstm(layer, x, h, c):
-    i, f, g, o = sum(torch_gates(layer, x, h)).chunk(4, -1)
-    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
-    return sigmoid(o) * tanh(c), c
+    return like_torchs(torch.nn.LSTMCell, layer, x, h, c)
 
 
 def gru(layer, x, h):
-    (xr, xz, xn), (hr, hz, hn) = (part.chunk(3, -1) for part in torch_gates(layer, x, h))
-    z = sigmoid(xz + hz)
-    return ((1 - z) * tanh(xn + sigmoid(xr + hr) * hn) + z * h,)
+    return like_torchs(torch.nn.GRUCell, layer, x, h)
 
 
 def peephole(layer, x, h, old):
@@ -57,7 +59,7 @@ def test_two_layers_follow_their_equations(equations, nonlinearity, time):
     for weight in stack.parameters():
         weight.normal_(std=0.5)
     inputs, state = torch.randn(2, 3, time, 3), tuple(torch.randn(stack.state_tensors, 2, 3, 5))
-    lower, upper, expected = state[: stack.parts], state[stack.parts :], []
+    lower, upper, expected = state[: stack.vectors], state[stack.vectors :], []
     for x in inputs.unbind(2):
         lower = equations(stack.layers[0], x, *lower)
         upper = equations(stack.layers[1], lower[0], *upper)
@@ -73,11 +75,20 @@ def test_a_known_cell_state(cell):
     forget, admit = torch.tensor([0.8, 0.8]).logit(), torch.tensor([0.5, 0.5]).logit()
     candidate, layer = torch.tensor([0.2, 0.6]).atanh(), stack.layers[0]
     if cell == "lstm":
-        layer.kernel.bias_ih_l0[:6] = torch.cat([admit, forget, candidate])
+        layer.from_input.bias[:6] = torch.cat([admit, forget, candidate])
     else:
         layer.from_input.bias[:6] = torch.cat([forget, admit, candidate])
     _, (_, c) = stack(torch.zeros(1, 1, 1, 1), (torch.zeros(1, 1, 2), torch.tensor([[[1.0, -0.5]]])))
     assert_close(c.flatten(), torch.tensor([0.9, -0.1]))
+
+
+def test_the_lstm_kernel_equals_the_plain_cell_and_so_do_its_gradients():
+    torch.manual_seed(0)
+    cell, inputs, state = Lstm(3, 5), torch.randn(2, 4, 3), tuple(torch.randn(2, 2, 5))
+    quick, plain = run_quickly(cell, inputs, state), cell.run(inputs, state)
+    assert type(quick[0].grad_fn) is not type(plain[0].grad_fn)
+    assert_close(quick, plain)
+    assert_close(*(torch.autograd.grad(result[0].sum(), list(cell.parameters())) for result in (quick, plain)))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

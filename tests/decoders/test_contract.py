@@ -1,4 +1,4 @@
-"""What every decoder must do. Each file in conf/decoder is tested here."""
+"""What every decoder must do. Each file in conf/decoder is tested here; or, with --plugin FILE, those in FILE."""
 
 from itertools import product
 
@@ -7,24 +7,17 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
-from captioner.decoding.options import Decoding
-from captioner.decoding.packed_weights import PackedWeights
-from captioner.decoding.search import search
+from captioner.decoders.contract import next_word_logits
+from captioner.decoders.grounding import HINTS
 from captioner.decoding.stepper import Stepper
 from captioner.encoders.features import Features
-from captioner.runtime import has_onednn
-from captioner.text.vocabulary import END, PAD, START
-from captioner.training.objectives import forbid_specials
+from captioner.text.vocabulary import END, MASK, PAD, START
 
 
 def force(decoder, features, tokens, real=None):
     memory = decoder.remember(features)
-    logits = decoder.logits(decoder(tokens, memory, decoder.start(memory, tokens.shape[1]), real).hidden)
+    logits = next_word_logits(decoder, decoder(tokens, memory, decoder.start(memory, tokens.shape[1]), real))
     return logits if real is not None else logits.unflatten(0, tokens.shape)
-
-
-def beams(decoder, features, beam, max_length):
-    return search(Stepper([decoder], [decoder.remember(features)]), Decoding(beam=beam), max_length)
 
 
 def one(features, image):
@@ -69,31 +62,30 @@ def test_skipping_padding_changes_nothing(tiny, variant):
 def test_searching_a_batch_equals_searching_its_images(tiny, variant):
     decoder, features = tiny.decoder(variant), tiny.features(9)  # Enough for packed weights; one image is not.
     decoder.embedding.bias.data[END] = 1.5  # So that images finish at different steps, and leave the batch.
-    together = beams(decoder, features, 3, 8)
+    together = tiny.search(decoder, features, 8)
     for image in range(9):
-        alone = beams(decoder, one(features, image), 3, 8)
+        alone = tiny.search(decoder, one(features, image), 8)
         assert list(map(words, alone.tokens[0])) == list(map(words, together.tokens[image]))
-        assert_close(alone.log_probability[0], together.log_probability[image])
+        assert_close(alone.score[0], together.score[image])
 
 
-@pytest.mark.skipif(not has_onednn(torch.device("cpu"), torch.bfloat16), reason="this CPU has no bfloat16")
-@torch.no_grad()
-def test_packed_weights_in_bfloat16_are_close_to_float32(tiny, variant):
-    decoder, features, tokens = tiny.decoder(variant), tiny.features(3), torch.randint(4, 12, (3, 2, 4))
-    with torch.autocast("cpu", torch.bfloat16), PackedWeights():
-        stepper = Stepper([decoder], [decoder.remember(features)], width=2)
-        stepped = torch.stack([stepper.step(part) for part in tokens.split(1, 2)], 2)
-    assert_close(stepped, force(decoder, features, tokens).log_softmax(-1), rtol=0, atol=0.1)
+def test_every_weight_gets_a_gradient_with_and_without_dropout(tiny, variant):
+    """Several processes can train only such a decoder, and self-critical training runs it in evaluation mode."""
+    decoder, tokens = tiny.decoder(variant), torch.randint(4, 12, (3, 2, 4))
+    for training in (True, False):
+        decoder.train(training).zero_grad()
+        force(decoder, tiny.features(3), tokens).square().sum().backward()
+        assert [name for name, weight in decoder.named_parameters() if weight.grad is None] == []
 
 
 def test_beam_one_is_greedy(tiny, variant):
     decoder, features, greedy = tiny.decoder(variant), tiny.features(1), [START]
     while greedy[-1] != END:
         logits = force(decoder, features, torch.tensor([[greedy]]))[0, 0, -1].detach()
-        forbid_specials(logits)
+        logits[[PAD, START, MASK]] = -torch.inf
         logits[END] = {1: -torch.inf, 7: torch.inf}.get(len(greedy), logits[END])
         greedy.append(logits.argmax().item())
-    assert words(beams(decoder, features, 1, 6).tokens[0, 0]) == greedy[1:]
+    assert words(tiny.search(decoder, features, 6, beam=1).tokens[0, 0]) == greedy[1:]
 
 
 def test_a_wide_beam_is_exhaustive_search(tiny, variant):
@@ -102,7 +94,7 @@ def test_a_wide_beam_is_exhaustive_search(tiny, variant):
         captions = torch.tensor([[[START, *middle, END] for middle in product(range(4, 7), repeat=length)]])
         steps = force(decoder, features, captions[..., :-1]).log_softmax(-1).gather(3, captions[..., 1:, None])
         expected |= dict(zip(map(tuple, captions[0, :, 1:].tolist()), steps.sum((2, 3))[0].tolist(), strict=True))
-    tokens, scores = beams(decoder, features, len(expected), 3)
+    scores, tokens, *_ = tiny.search(decoder, features, 3, beam=len(expected))
     found = {tuple(words(row)): score for row, score in zip(tokens[0], scores[0].tolist(), strict=True)}
     assert found == pytest.approx(expected, abs=1e-4)
 
@@ -116,7 +108,7 @@ def test_one_batch_can_be_overfitted(tiny, variant):
         logits = force(decoder, features, captions[..., :-1])
         functional.cross_entropy(logits.flatten(0, 2), captions[..., 1:].flatten()).backward()
         optimizer.step()
-    assert beams(decoder.eval(), features, 1, 6).tokens.tolist() == captions[..., 1:].tolist()
+    assert tiny.search(decoder.eval(), features, 6, beam=1).tokens.tolist() == captions[..., 1:].tolist()
 
 
 def test_attention_is_a_map_for_each_word(tiny, variant):
@@ -125,5 +117,5 @@ def test_attention_is_a_map_for_each_word(tiny, variant):
     attention = decoder(torch.randint(4, 12, (3, 2, 4)), memory, decoder.start(memory, 2)).attention
     assert (attention is not None) == decoder.attends
     if decoder.attends:
-        assert attention.shape == (3, 2, 4, 6)
+        assert attention.shape == (3, 2, 4, 6 + HINTS * ("grounded" in variant))
         assert attention.min() >= 0 and attention.sum(-1).max() <= 1 + 1e-5

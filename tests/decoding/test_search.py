@@ -3,19 +3,19 @@ import torch
 from torch.testing import assert_close
 
 from captioner.decoding.options import Decoding
-from captioner.decoding.search import draw_words, extend_at_random, search
+from captioner.decoding.rules import Limits, TokenKinds, repeat_no_ngram
+from captioner.decoding.search import draw_words, extend_at_random
 from captioner.decoding.stepper import Stepper
 from captioner.errors import CaptionerError
-from captioner.text.vocabulary import END, PAD, START, UNKNOWN
+from captioner.model.language import Language
+from captioner.text.vocabulary import END, MASK, PAD, START
 
 
 def captions(tiny, biases, max_length=8, prefix=(), words=12, **options):
     decoder = tiny.decoder("lstm", words)
     for token, bias in biases.items():
         decoder.embedding.bias.data[token] = bias
-    options = Decoding(**options)
-    draws = torch.rand(4, options.width, max_length + 1) if options.sample else None
-    tokens, _ = search(Stepper([decoder], [decoder.remember(tiny.features(4))]), options, max_length, prefix, draws)
+    tokens = tiny.search(decoder, tiny.features(4), max_length, prefix, **options).tokens
     return [[token for token in row if token != PAD] for row in tokens.flatten(0, 1).tolist()]
 
 
@@ -29,8 +29,8 @@ def test_a_model_that_never_ends_still_gives_captions(tiny, mode):
 
 
 def test_special_tokens_never_appear(tiny, mode):
-    rows = captions(tiny, {UNKNOWN: 9, START: 9, PAD: 9}, **mode)
-    assert all(min(row[:-1]) > UNKNOWN and row[-1] == END for row in rows)
+    rows = captions(tiny, {MASK: 9, START: 9, PAD: 9}, **mode)
+    assert all(min(row[:-1]) > MASK and row[-1] == END for row in rows)
 
 
 def test_minimum_length_counts_the_prefix(tiny, mode):
@@ -46,6 +46,44 @@ def test_no_ngram_repeats(tiny, mode, size):
 
 def test_it_ends_when_every_word_is_forbidden(tiny):
     assert captions(tiny, {}, words=5, beam=1, min_length=4, no_repeat_ngram=1) == [[4, END]] * 4
+
+
+PIECES = (" a", " dog", " cat", "s", ",", "< capital >", "猫", " do")
+
+
+def spelt(tiny, biases, language, **options):
+    biases = {4 + PIECES.index(piece): bias for piece, bias in biases.items()} | {END: -9}
+    rows = captions(tiny, biases, language=language, **options)
+    return [language.vocabulary.spell(row[:-1]).words for row in rows]
+
+
+def test_lengths_count_words_not_pieces(tiny, mode):
+    found = spelt(tiny, {"s": 5, ",": 5}, Language(PIECES, spare_tokens=4), max_length=3, min_length=3, **mode)
+    assert {len(words) for words in found} == {3} and all(words[0][0] not in "s," for words in found)
+    assert any("s" in word or "," in word for words in found for word in words)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(
+    ("said", "forbidden"),
+    [
+        ([" a", " dog", "< capital >", ",", " a"], {1: {" a", " dog"}, 2: {" dog"}}),
+        ([" a", " dog", "s", " a"], {1: {" a"}, 2: set()}),  # "dog" is not "dogs",
+        ([" a", " dog", "s", " a", " dog"], {1: {" a", " dog", "s"}, 2: {"s"}}),  # until it gets its "s".
+        (["猫", " a", "猫"], {1: {"猫", " a"}, 2: {" a"}}),
+    ],
+)
+def test_ngrams_are_of_words_whatever_their_case_and_punctuation(said, forbidden, size):
+    tokens = torch.tensor([[[START, *(4 + PIECES.index(piece) for piece in said)]]])
+    costs, limits = torch.zeros(1, 1, 12), Limits(None, None, None, torch.tensor(size))
+    repeat_no_ngram(costs, tokens, TokenKinds.of(Language(PIECES), tokens.device), limits)
+    assert {piece for piece, cost in zip(PIECES, costs[0, 0, 4:], strict=True) if cost} == forbidden[size]
+
+
+def test_only_words_that_training_captions_repeat_are_said_twice(tiny, mode):
+    language = Language(PIECES).allowing([[4, 5, 4, 6]])
+    for words in spelt(tiny, {" a": 4, " dog": 12}, language, max_length=6, **mode):
+        assert words.count("dog") == 1 and words.count("a") > 1
 
 
 def test_an_ensemble_averages_probabilities(tiny):
@@ -77,5 +115,5 @@ def test_extreme_draws_never_land_on_a_forbidden_word():
 
 @pytest.mark.parametrize("bad", [{"beam": 0}, {"top": 10**6}, {"min_length": 9, "max_length": 3}, {"top_k": 5}])
 def test_bad_options_are_named(bad):
-    with pytest.raises(CaptionerError, match=next(iter(bad)).replace("_", "-")):
+    with pytest.raises(CaptionerError, match=next(iter(bad))):
         Decoding(**bad)

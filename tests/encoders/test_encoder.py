@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from captioner.encoders.encoder import Encoder
 from captioner.encoders.folding import attention_pool, fold_batch_norms, foldable_pairs
 from captioner.encoders.fusion import fuse
+from captioner.encoders.narrowing import fit_narrowing
 from captioner.encoders.winograd import WinogradConv, use_winograd
 from captioner.errors import CaptionerError
 from captioner.runtime import Runtime, has_onednn
@@ -97,13 +98,33 @@ def test_the_fingerprint_follows_weights_and_preprocessing(encoder_file):
     assert tuned.fingerprint() != before
 
 
+def test_narrowing_keeps_the_directions_that_vary_most_and_changes_the_fingerprint(encoder_file, pixels):
+    grids = torch.randn(50, 4, 96, generator=torch.Generator().manual_seed(0)) * (1 + 99 * (torch.arange(96) < 8))
+    narrowing = fit_narrowing(grids, 8)
+    assert narrowing[:, 8:].norm() < 0.02 * narrowing.norm()
+    encoder = Encoder.create(NAME, encoder_file, 64)
+    before, wide = encoder.fingerprint(), encoder(pixels).grid
+    encoder.narrow(narrowing)
+    assert encoder.fingerprint() != before and encoder.spec.shape.channels == 8
+    assert_close(encoder(pixels).grid, wide @ narrowing.T)
+
+
+def test_a_gpu_that_cannot_start_is_passed_over(monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("this GPU starts")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert Runtime.choose().device.type != "cuda"
+    with pytest.raises(CaptionerError, match="cuda cannot start"):
+        Runtime.choose("cuda")
+
+
 def test_no_network_says_what_to_do(monkeypatch):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("captioner.encoders.pretrained.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("captioner.encoders.pretrained.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("captioner.encoders.pretrained.hf_hub_download", unreachable)
-    with pytest.raises(CaptionerError, match=r"connect to the internet.*encoder\.file"):
+    with pytest.raises(CaptionerError, match=r"connect to the internet.*encoder_file"):
         Encoder.create("resnet18.a1_in1k")
 
 

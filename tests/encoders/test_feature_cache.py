@@ -47,9 +47,18 @@ def test_an_edit_that_keeps_size_and_date_is_noticed(shelf):
     assert shelf.shades()[0] == 200
 
 
-def test_a_cut_off_file_is_made_again(shelf):
+def test_a_picture_replaced_while_the_cache_fills_is_not_stored_under_the_old_digest(shelf, tmp_path):
+    (digest,) = digest_files(shelf.paths[:1], tmp_path)
+    Image.new("L", (8, 8), 200).save(shelf.paths[0])
+    assert list(shelf.cache.fill({digest: shelf.paths[0]}, PREPROCESSING, None)) == [digest]
+    assert digest not in shelf.cache
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: bytes(len(data)), lambda data: b"\1" + data[1:]])
+def test_a_damaged_file_is_made_again(shelf, damage):
     shelf.shades()
-    next(shelf.cache.folder.glob("*/*")).write_bytes(b"")
+    file = next(shelf.cache.folder.glob("*/*"))
+    file.write_bytes(damage(file.read_bytes()))
     assert shelf.shades() == list(range(40)) and len(shelf.encoded) == 41
 
 

@@ -32,12 +32,18 @@ def assert_same_candidates(file, source, pictures):
         (9, {"beam": 1}),
         (3, {"top": 5, "length_penalty": 1.0}),
         (2, {"min_length": 12, "max_length": 14}),
+        (3, {"prefix": "a Zürich red", "no_repeat_ngram": 1, "min_length": 8}),
         (2, {"top": 256, "max_length": 1}),  # More places than there are captions.
     ]:
-        results = [model.stream(pictures[:count], captioner.Decoding(**options)) for model in (ours, theirs)]
+        results = [
+            model.stream(pictures[:count], captioner.Decoding(**options), explain=True) for model in (ours, theirs)
+        ]
         for (_, found), (_, expected) in zip(*results, strict=True):
             assert [caption.score for caption in found] == pytest.approx([c.score for c in expected], rel=0.01)
             assert found[0].text == expected[0].text
+            assert found[0].probabilities == pytest.approx(expected[0].probabilities, abs=0.01)
+            assert found[0].confidence == pytest.approx(expected[0].confidence, abs=0.01)
+            assert found[0].attention == pytest.approx(expected[0].attention, abs=0.01)
 
 
 def test_the_file_searches_as_its_source_does(exported, trained, scenes):
@@ -45,15 +51,19 @@ def test_the_file_searches_as_its_source_does(exported, trained, scenes):
 
 
 @pytest.mark.parametrize("decoder", ["lstm", "attention_lstm"])
-def test_the_recurrent_decoders_export(command, trained, scenes, decoder):
-    result = command("export", "--model", trained(decoder), "--output", "m.ONNX", "--check", scenes / "val2017")
+def test_the_recurrent_decoders_export_and_so_do_grounded_words(command, overrides, tower, scenes, decoder):
+    command("train", *overrides("run", f"grounding={decoder != 'lstm'}", "encoder.channels=16", decoder=decoder))
+    result = command("export", "--model", "run", "--output", "m.ONNX", "--check", scenes / "val2017")
     assert result.status == 0 and "15 of 15" in result.out
-    assert_same_candidates("m.ONNX", trained(decoder), sorted((scenes / "val2017").iterdir()))
+    assert_same_candidates("m.ONNX", "run", sorted((scenes / "val2017").iterdir()))
 
 
 def test_captioning_and_evaluating_import_no_torch(exported, trained, scenes, command):
     script = "import sys; from captioner.cli import main; sys.exit(main() or 'torch' in sys.modules)"
-    for argv in (["caption", scenes / "val2017"], ["evaluate", "--split", "test", "--output", "r.json", "--overwrite"]):
+    for argv in (
+        ["caption", scenes / "val2017"],
+        ["evaluate", "--data-root", scenes, "--split", "test", "--output", "r.json", "--overwrite"],
+    ):
         output = subprocess.check_output([sys.executable, "-c", script, *argv, "--model", exported], text=True)
         assert output == command(*argv, "--model", trained(), "--precision", "fp32").out
 
@@ -71,20 +81,18 @@ def test_the_example_in_the_docs(exported, scenes, command):
     assert (done.stdout, done.stderr) == (captioner.load(exported).caption("photo.jpg") + "\n", "")
 
 
-def test_the_graph_is_valid_and_names_no_source_file(exported):
+def test_the_graph_is_valid_and_names_no_path(exported, scenes):
     onnx.checker.check_model(exported, full_check=True)
     assert not re.search(rb"\w+/\w+\.py", exported.read_bytes())
+    assert scenes.parent.name.encode() not in exported.read_bytes()
 
 
 @pytest.mark.parametrize(
     ("option", "named"),
     [
         (["--sample"], "sample"),
-        (["--top-p", "0.5"], "top-p"),
-        (["--prefix", "a"], "prefix"),
-        (["--no-repeat-ngram", "2"], "no-repeat-ngram"),
-        (["--attention", "figures"], "attention"),
-        (["--report", "page.html"], "report"),
+        (["--top-p", "0.5"], "sample"),
+        (["--style", "long"], "style long"),
         (["--model", "bundled"], "ensemble"),
         (["--device", "cuda"], "device cuda"),
         (["--precision", "bf16"], "precision bf16"),
@@ -99,12 +107,19 @@ def test_what_the_file_cannot_serve_is_refused_by_name(exported, scenes, command
 
 def test_bad_files_are_named(exported, scenes, command):
     Path("cut.onnx").write_bytes(exported.read_bytes()[:-1000])
+    Path("zeroed.onnx").write_bytes((content := exported.read_bytes())[:600_000] + bytes(64) + content[600_064:])
     model = onnx.load(exported)
-    onnx.helper.set_model_props(model, {"captioner": json.dumps({"format_version": 2})})
+    onnx.helper.set_model_props(model, {"captioner": json.dumps({"format_version": 3})})
     onnx.save(model, "newer.onnx")
     onnx.helper.set_model_props(model, {})
     onnx.save(model, "foreign.onnx")
-    for name, cause in {"cut": "damaged", "newer": "upgrade", "foreign": "not written by", "gone": "no such"}.items():
+    for name, cause in {
+        "cut": "damaged",
+        "zeroed": "damaged",
+        "newer": "upgrade",
+        "foreign": "not written by",
+        "gone": "no such",
+    }.items():
         result = command("caption", "--model", f"{name}.onnx", scenes)
         assert result.status == 1 and cause in result.err and result.err.count("\n") == 1
     assert "only captions" in command("train", f"init_from={exported}").err

@@ -10,7 +10,6 @@ from PIL import Image, ImageSequence
 
 import captioner
 from captioner.model.file import load_model, save_model
-from captioner.text.vocabulary import Vocabulary
 
 
 @pytest.fixture
@@ -32,9 +31,9 @@ def test_an_ensemble_of_one_model_twice_is_that_model(trained, paths):
 
 def test_an_ensemble_needs_one_vocabulary(trained, tmp_path):
     model = load_model(trained())
-    save_model(replace(model, vocabulary=Vocabulary(model.vocabulary.words[::-1])), tmp_path / "other")
+    save_model(replace(model, language=replace(model.language, pieces=model.language.pieces[::-1])), tmp_path / "other")
     with pytest.raises(captioner.CaptionerError, match="different words"):
-        captioner.load(trained(), tmp_path / "other")
+        captioner.load(trained(), tmp_path / "other", encoder_file=model.encoder.spec.file)
 
 
 @pytest.mark.parametrize("decoder", ["attention_lstm", "transformer"])
@@ -43,7 +42,7 @@ def test_explanations_follow_the_winning_beam(trained, paths, decoder):
     for path, (best,) in model.stream(paths[:4], captioner.Decoding(beam=4, length_penalty=0), explain=True):
         assert best.attention.shape == (len(best.words), 2, 2) and len(best.probabilities) == len(best.words)
         # With every word forced, what is left of the score is the end token's probability.
-        forced = captioner.Decoding(prefix=best.text, max_length=len(best.words), length_penalty=0)
+        forced = captioner.Decoding(prefix=best.text.removesuffix("."), max_length=len(best.words), length_penalty=0)
         ((_, (end,)),) = model.stream(str(path), forced)
         assert best.score == pytest.approx(math.prod(best.probabilities) * end.score, rel=1e-3)
 

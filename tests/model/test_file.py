@@ -1,6 +1,8 @@
 import filecmp
+import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,16 +50,32 @@ def test_the_header_is_not_trusted(trained, tmp_path, change, message):
     model = load_model(trained())
     save_model(replace(model, architecture=model.architecture | change), tmp_path / "m")
     with pytest.raises(CaptionerError, match=message):
-        load_model(tmp_path / "m")
+        load_model(tmp_path / "m", model.encoder.spec.file)
 
 
 def test_a_newer_format_asks_for_an_upgrade(trained, tmp_path, monkeypatch):
     model = load_model(trained())
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", 3)
         save_model(model, tmp_path / "m")
     with pytest.raises(CaptionerError, match="upgrade"):
         load_model(tmp_path / "m")
+
+
+def test_a_model_file_holds_no_path_but_can_be_told_where_its_data_is(trained, scenes, encoder_file, command):
+    shutil.copy(trained() / "model.safetensors", "shared")
+    assert scenes.parent.name.encode() not in Path("shared").read_bytes()
+    arguments = ["evaluate", "--model=shared", "--encoder-file", encoder_file, "--json"]
+    assert "--data-root DIR" in command(*arguments).err
+    copied, in_run = (
+        command(*arguments, "--data-root", scenes),
+        command("evaluate", "--model", trained(), "--json", "--output=r"),
+    )
+    assert json.loads(copied.out)["scores"] == json.loads(in_run.out)["scores"]
+
+
+def test_the_encoders_weights_need_no_suffix(trained, encoder_file, tmp_path):
+    assert load_model(trained(), shutil.copy(encoder_file, tmp_path / "0a1b")).encoder.spec.file.name == "0a1b"
 
 
 def test_the_encoder_may_move_but_not_change(trained, encoder_file, tmp_path):

@@ -1,6 +1,7 @@
 """Runs that a release wrote must open in every later one. Never write these folders again: add one for a new format."""
 
 import json
+import lzma
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import captioner
+from captioner.model.file import read_model_file
 from captioner.training.run_folder import RunFolder
 
 COLOURS = ["red", "green", "blue", "yellow", "black", "white"]
@@ -30,7 +32,7 @@ def make_inputs(folder):
             (folder / "data" / split / f"{colour}.txt").write_text(f"a {colour} square")
 
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format_*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format_*/")), ids=lambda path: path.name)
 def test_a_stored_run_captions_as_it_did_and_resumes(stored, command, tmp_path):
     make_inputs(tmp_path)
     run = shutil.copytree(stored, tmp_path / "run")
@@ -43,3 +45,27 @@ def test_a_stored_run_captions_as_it_did_and_resumes(stored, command, tmp_path):
     moved = ["data.root=data", "encoder.file=encoder.safetensors"]
     assert command("train", "resume=run", *moved, f"trainer.epochs={len(before) + 1}").status == 0
     assert RunFolder(run).read_metrics()[:-1] == before
+
+
+@pytest.mark.parametrize("packed", sorted(Path(__file__).parent.glob("*/*.onnx.xz")), ids=lambda path: path.parent.name)
+def test_a_stored_exported_file_captions_as_its_source_did(packed, tmp_path):
+    make_inputs(tmp_path)
+    (tmp_path / "model.onnx").write_bytes(lzma.decompress(packed.read_bytes()))
+    model = captioner.load(tmp_path / "model.onnx")
+    for name, (text, score) in json.loads(packed.with_name("expected.json").read_text()).items():
+        ((_, (best,)),) = model.stream(tmp_path / f"data/val/{name}.bmp")
+        assert (best.text, best.score) == (text, pytest.approx(score, rel=0.02)) and 0 < best.confidence <= 1
+
+
+def test_a_model_of_format_1_keeps_its_words_and_learns_capitals_and_punctuation(command, tmp_path):
+    make_inputs(tmp_path)
+    old, moved = Path(__file__).with_name("format_1_transformer"), "encoder.file=encoder.safetensors"
+    prefixed = command("caption", "--model", old, "--encoder-file=encoder.safetensors", "--prefix=Oh, A", "data/val")
+    assert {line.split("\t")[1][:4] for line in prefixed.out.splitlines()} == {"oh a"}
+    for sidecar in Path("data").glob("*/*.txt"):
+        sidecar.write_text("Look, a Square!")
+    arguments = [f"init_from={old}", moved, "data.root=data/train", "trainer.learning_rate=0.03", "output_dir=new"]
+    assert command("train", *arguments).status == 0
+    assert captioner.load("new").caption("data/val/red.bmp") == "Look, a Square!"
+    before, after = (read_model_file(run).header.language.pieces for run in (old, Path("new")))
+    assert after[: len(before)] == tuple(f" {word}" for word in before)

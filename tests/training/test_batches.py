@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from captioner.text.vocabulary import END, PAD, START, Vocabulary
 from captioner.training.batches import AUGMENT, Batches, real_positions
+from captioner.training.config import ObjectiveConfig
 from captioner.training.processes import Processes
+from captioner.training.training_set import Example
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -18,23 +20,24 @@ from captioner.training.processes import Processes
 )
 def test_an_epoch_has_each_image_once_with_whole_captions(lengths, batch_size, passes, processes):
     names = [str(image) for image in range(len(lengths))]
-    captions = [[[name] * length for length in own] for name, own in zip(names, lengths, strict=True)]
-    corpus = SimpleNamespace(captions=captions, train=[SimpleNamespace(digest=name) for name in names])
-    extractor = SimpleNamespace(cache=SimpleNamespace(read=list), preprocessing=None)
-    options = {"batch_size": batch_size, "captions_per_image": 5, "passes": passes, "seed": 0}
-    ranks = [
-        Batches(corpus, Vocabulary(names), extractor, processes=Processes(rank, processes), **options)
-        for rank in range(processes)
+    examples = [
+        Example(SimpleNamespace(digest=name), None, [" ".join([name] * length) for length in own])
+        for name, own in zip(names, lengths, strict=True)
     ]
+    extractor = SimpleNamespace(cache=SimpleNamespace(read=list), preprocessing=None)
+    trainer = SimpleNamespace(batch_size=batch_size, captions_per_image=5, accumulate=passes)
+    config = SimpleNamespace(trainer=trainer, objective=ObjectiveConfig(), seed=0)
+    vocabulary = Vocabulary(f" {name}" for name in names)
+    ranks = [Batches(examples, vocabulary, extractor, config, Processes(rank, processes)) for rank in range(processes)]
     seen = []
     for step in range(ranks[0].steps_per_epoch):
         assert all(rank[step] for rank in ranks)
         update = [batch for rank in ranks for batch in rank[step] if batch.weight]
         assert abs(sum(batch.weight * int((batch.targets != PAD).sum()) for batch in update) - 1) < 1e-9
         for batch in update:
-            assert batch.pictures == [names[image] for image in batch.images]
-            seen += batch.images
-            for image, inputs, targets in zip(batch.images, batch.inputs, batch.targets, strict=True):
+            assert batch.pictures == [names[image] for image in batch.examples]
+            seen += batch.examples
+            for image, inputs, targets in zip(batch.examples, batch.inputs, batch.targets, strict=True):
                 rows = [(i[t != PAD].tolist(), t[t != PAD].tolist()) for i, t in zip(inputs, targets, strict=True)]
                 whole = [([START] + [image + 4] * n, [image + 4] * n + [END]) for n in lengths[image]]
                 assert sum(row in whole for row in rows) == min(len(whole), 5, batch_size)

@@ -124,7 +124,7 @@ def test_overrides_on_resuming_are_applied_or_refused_by_name(command, overrides
     for override in ("decoder.size=8", "seed=1", "data=shapes", "output_dir=other", "trainer.batch_size=4"):
         assert f"{override.partition('=')[0]} cannot change" in command("train", "resume=run", override).err
     rates = []
-    before_step(8, lambda trainer: rates.append(trainer.optimization.adamw.param_groups[0]["lr"]))
+    before_step(8, lambda trainer: rates.append(trainer.optimization.optimizers["adamw"].param_groups[0]["lr"]))
     assert command("train", "resume=run", "trainer.epochs=2", "trainer.learning_rate=1e-6").status == 0
     assert 0 < rates[0] <= 1e-6 and len(RunFolder(Path("run")).read_metrics()) == 2
     assert RunFolder(Path("run")).read_settings()["trainer"]["learning_rate"] == 1e-6
@@ -135,6 +135,23 @@ def test_resuming_on_changed_data_is_refused(command, overrides, scenes):
     command("train", *overrides("run", "trainer.epochs=1", "data.root=scenes"))
     Path("scenes/train2017/scene_000.png").unlink()
     assert "have changed since" in command("train", "resume=run", "trainer.epochs=2").err
+
+
+def test_a_resumed_run_keeps_its_split_whatever_a_new_draw_would_give(command, overrides, scenes, monkeypatch):
+    for picture in shutil.copytree(scenes / "val2017", Path("own")).glob("*.png"):
+        picture.with_suffix(".txt").write_text(f"a shape {picture.stem}")
+    command("train", *overrides("run", "trainer.epochs=1", "data=custom", "data.root=own", "data.val_fraction=0.3"))
+    monkeypatch.setattr("captioner.datasets.loading.hold_out", None)
+    assert command("train", "resume=run", "trainer.epochs=2").status == command("evaluate", "--model=run").status == 0
+
+
+@POSIX
+def test_an_error_ends_a_run_that_has_loader_processes(overrides, tmp_path):
+    script = "import sys; from captioner.cli import main; from captioner.training.loop import Trainer\n"
+    script += "Trainer.update = lambda *_: 1 / 0; main(sys.argv[1:])"
+    arguments = overrides(tmp_path / "run", "trainer.workers=1")
+    done = subprocess.run([sys.executable, "-c", script, "train", *arguments], capture_output=True, timeout=200)
+    assert b"ZeroDivisionError" in done.stderr
 
 
 def test_another_seed_gives_another_model(command, overrides, trained):

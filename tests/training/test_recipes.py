@@ -1,7 +1,6 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -85,15 +84,19 @@ def test_init_from_keeps_old_words_and_learns_new_ones(trained, command, sidecar
     ]
     assert command("train", *arguments).status == 0
     old, new = load_model(trained(decoder)), load_model(Path("tuned"))
-    assert new.vocabulary.words == (*old.vocabulary.words, "一", "只", "猫")
-    assert set(old.trained_on.tolist()) < set(new.trained_on.tolist())
-    assert captioner.load("tuned").caption(root / "scene_040.png") == "一只猫a circle"
+    assert new.vocabulary.pieces[: len(old.vocabulary.pieces)] == old.vocabulary.pieces
+    assert set(map(bytes, old.trained_on.appearances)) < set(map(bytes, new.trained_on.appearances))
+    assert captioner.load("tuned").caption(root / "scene_040.png") == "一只猫。A circle"
 
 
-@pytest.mark.parametrize("override", ["decoder=lstm", "decoder.size=64", "encoder=resnet18"])
+@pytest.mark.parametrize("override", ["decoder=lstm", "decoder.size=64", "encoder=resnet18", "grounding=true"])
 def test_init_from_refuses_another_architecture(trained, command, override):
     result = command("train", f"init_from={trained()}", override)
     assert result.status == 1 and f"{override.partition('=')[0]} cannot change" in result.err
+
+
+def test_init_from_refuses_an_experiment_with_another_decoder(trained, command):
+    assert "decoder cannot change" in command("train", f"init_from={trained()}", "experiment=tour_gru").err
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
@@ -125,10 +128,19 @@ def test_the_saved_weights_are_the_moving_average(command, overrides, monkeypatc
     assert not saved.equal(Checkpoint.load(Path("run/checkpoint.pt")).tensors["decoder.embedding.weight"])
 
 
-def test_the_rate_rises_then_falls():
-    schedule = SimpleNamespace(trainer=SimpleNamespace(warmup=0.3), total_steps=10)
+def test_the_rate_rises_then_falls(command, overrides, monkeypatch):
+    step, rates = Optimization.step, []
+
+    def follow(self, number):
+        norm = step(self, number)
+        rates.append([optimizer.param_groups[0]["lr"] / 0.01 for optimizer in self.optimizers.values()])
+        return norm
+
+    monkeypatch.setattr(Optimization, "step", follow)
+    extra = ["trainer.epochs=1", "trainer.batch_size=12", "trainer.warmup=0.3", "trainer.muon=true", "decoder.size=64"]
+    command("train", *overrides("run", *extra))
     expected = [1 / 4, 2 / 4, 3 / 4, *(n / 7 for n in range(7, 0, -1))]
-    assert [Optimization.rate(schedule, step) for step in range(10)] == pytest.approx(expected)
+    assert rates == [pytest.approx([rate, rate]) for rate in expected]
 
 
 def test_patience_stops_a_run_that_does_not_improve(command, overrides):
