@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test calibration
 
 demo: .venv/installed
 	$(BIN)/captioner caption data/photos
@@ -11,6 +11,9 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
+
+calibration: .venv/installed
+	$(BIN)/python -c "from captioner.export.int8 import *; write_calibration('resnet50_clip.openai', '$(PICTURES)')"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -42,7 +42,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     args = parse()
     logging.disable(logging.WARNING)
-    runtimes = list(dict.fromkeys([Runtime.choose(args.device), Runtime.choose(args.device, "fp32")]))
+    runtimes = {each.dtype: each for each in (Runtime.choose(args.device, name) for name in ("auto", "fp32"))}.values()
 
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -59,29 +59,25 @@ def main() -> None:
                     captioner("export", "--model", args.model, "--output", file, *options[name])
             return {f"exported in {name}": file for name, file in files.items()}
 
-        def time_pictures(runtime: Runtime) -> Iterable[Measurement]:
-            files = exported() if runtime == Runtime.choose("cpu", "fp32") else {}
-            return pictures.run(args.model, files, runtime, args.repeats, scratch)
-
         def records() -> list[Record]:
             return read_references(Path(args.data[0]), None, args.data[1])
 
         parts: dict[str, Callable[[], Iterable[Measurement]]] = {
             "decoders": lambda: chain(*(decoders.run(runtime, args.repeats) for runtime in runtimes)),
-            "pictures": lambda: chain(*map(time_pictures, runtimes)),
+            "pictures": lambda: pictures.run(args.model, args.device, args.repeats, scratch),
             "serving": lambda: serving.run(args.model, args.device, args.repeats, scratch),
             "serving-memory": lambda: serving.memory(args.model, args.device, scratch),
-            "start-up": lambda: start_up.run(args.model, exported(), args.repeats),
+            "start-up": lambda: start_up.run(args.model, args.repeats),
             "scoring": lambda: scoring.run(args.score, args.repeats),
             "first-step": lambda: scale.first_step(scratch),
             "growth": lambda: scale.growth(args.model, scratch),
-            "agreement": lambda: agreement.in_torch(args.model, args.device, records()),
+            "agreement": lambda: agreement.by_precision(args.model, args.device, records()),
             "export-agreement": lambda: agreement.exported(args.model, exported(), records()),
         }
         print("| Work | captioner | Baseline | Ratio |\n|---|---|---|---|")
-        for name in args.only:
-            for row in parts[name]():
-                print("|", " | ".join(row), "|", flush=True)
+        first = [start_up.first_use(args.model)] if {"pictures", "start-up"} & set(args.only) else []
+        for row in chain(first, chain.from_iterable(parts[name]() for name in args.only)):
+            print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":

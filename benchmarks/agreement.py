@@ -3,27 +3,22 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import torch
-
 import captioner as api
 from benchmarks.timing import Measurement
 from captioner.datasets.records import Record
-from captioner.runtime import Runtime
 
 Way = Callable[[list[Path]], list[str]]
 
 
-def in_torch(model: Path, device: str, records: Sequence[Record]) -> Iterator[Measurement]:
+def by_precision(model: Path, device: str, records: Sequence[Record]) -> Iterator[Measurement]:
     plain = api.load(model, device=device, precision="fp32")
 
     def singly(captioner: api.Captioner) -> Way:
         return lambda paths: [captioner.caption(path) for path in paths]
 
-    ways = {"float32, one picture at a time": singly(plain)}
-    if Runtime.choose(device).dtype == torch.bfloat16:
-        default = api.load(model, device=device)
-        ways["bfloat16"] = default.caption
-        yield from _against(default, "bfloat16", {"bfloat16, one picture at a time": singly(default)}, records)
+    default = api.load(model, device=device)
+    ways = {"float32, one picture at a time": singly(plain), "The default": default.caption}
+    yield from _against(default, "the default", {"The default, one picture at a time": singly(default)}, records)
     yield from _against(plain, "float32", ways, records)
 
 

@@ -2,8 +2,7 @@
 
 import random
 import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
@@ -19,10 +18,10 @@ from captioner.encoders.feature_cache import FeatureCache
 from captioner.inference.on_torch import TorchCaptioner
 from captioner.pictures.digests import digest_files
 from captioner.pictures.finding import find_images
-from captioner.runtime import Runtime
 
 SAMPLES = sorted((Path(__file__).parents[1] / "data/photos").glob("*.jpg"))
 PICTURES = 192
+FEWER = 48  # For the slow ways.
 
 
 def make_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
@@ -45,52 +44,53 @@ def plain_network(name: str, device: str) -> torch.nn.Module:
 @torch.inference_mode()
 def encode_plainly(name: str, size: int, device: str) -> None:
     batch = torch.ones(16, 3, size, size, device=device)
-    for _ in range(PICTURES // len(batch)):
+    for _ in range(FEWER // len(batch)):
         plain_network(name, device)(batch).cpu()
 
 
-def run(
-    model: Path, exported: Mapping[str, Path], runtime: Runtime, repeats: int, scratch: Path
-) -> Iterator[Measurement]:
-    device, precision = str(runtime.device), "bf16" if runtime.dtype == torch.bfloat16 else "fp32"
-    loaded = TorchCaptioner.load([model], device, precision, None)
-    extractor, spec = loaded.extractors[0], loaded.models[0].encoder.spec
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    photos, large = make_photos(folder / "vga", PICTURES, (640, 480)), make_photos(folder / "12mp", 8, (4000, 3000))
-    by_digest = dict(zip(map(str, digest_files(photos, folder)), photos, strict=True))
+def run(model: Path, device: str, repeats: int, scratch: Path) -> Iterator[Measurement]:
+    default, exact = api.load(model, device=device), TorchCaptioner.load([model], device, "fp32", None)
+    extractor, spec = TorchCaptioner.load([model], device, "auto", None).extractors[0], exact.models[0].encoder.spec
+    photos, large = make_photos(scratch / "vga", PICTURES, (640, 480)), make_photos(scratch / "12mp", 8, (4000, 3000))
+    for number in range(len(large), PICTURES):
+        (scratch / f"12mp/{number}.jpg").hardlink_to(large[number % len(large)])
+    by_digest = dict(zip(map(str, digest_files(photos, scratch)), photos, strict=True))
     # In a process of its own, or it would gain from our way of reusing memory.
     elsewhere = ProcessPoolExecutor(1, get_context("spawn"))
 
     def plain_encoder() -> None:
-        elsewhere.submit(encode_plainly, spec.name, spec.preprocessing.size, device).result()
+        elsewhere.submit(encode_plainly, spec.name, spec.preprocessing.size, str(exact.runtime.device)).result()
 
     def fill_cache() -> None:
-        extractor.cache = FeatureCache(folder, "timed", spec.shape)
+        extractor.cache = FeatureCache(scratch, "timed", spec.shape)
         extractor.prepare(by_digest)
         shutil.rmtree(extractor.cache.folder)
 
+    command = partial(captioner, "caption", f"--model={model}", f"--device={device}")
     calls: dict[str, Callable[[], object]] = {
         "plain": plain_encoder,
-        f"Filling the feature cache, {runtime.precision}": fill_cache,
-        f"Python API, {runtime.precision}": partial(loaded.caption, photos),
-        f"Python API, 12 megapixels, {runtime.precision}": partial(loaded.caption, large * (PICTURES // len(large))),
+        "one": partial(command, photos[0]),
+        "small": partial(command, scratch / "vga"),
+        "large": partial(command, scratch / "12mp"),
+        "api": partial(default.caption, photos),
+        "exact": partial(exact.caption, photos[:FEWER]),
+        "cache": fill_cache,
     }
-    commands = {runtime.precision: [f"--model={model}", f"--device={device}", f"--precision={precision}"]}
-    for name, file in exported.items():
-        calls[f"Python API, {name}"] = partial(api.load(file).caption, photos)
-        commands[name] = [f"--model={file}"]
-    for name, options in commands.items():
-        calls[f"folder {name}"] = partial(captioner, "caption", *options, folder / "vga")
-        calls[f"one {name}"] = partial(captioner, "caption", *options, photos[0])
-
-    loaded.caption(photos[:8])
+    default.caption(photos[:32])
     plain_encoder()
     seconds = take_turns(calls, repeats, warm_up=False)
     elsewhere.shutdown()
-    for name in commands:
-        all_but_one = seconds.pop(f"folder {name}") - seconds.pop(f"one {name}")
-        seconds[f"`caption` after start-up, {name}"] = all_but_one * PICTURES / (PICTURES - 1)
-    baseline = seconds.pop("plain")
-    for work, spent in seconds.items():
-        ours, theirs = f"{PICTURES / spent:.1f} pictures/s", f"plain float32 encoder: {PICTURES / baseline:.1f}"
-        yield Measurement(work, ours, theirs, f"{baseline / spent:.1f}x")
+
+    plain = FEWER / seconds["plain"]
+    small, big = ((PICTURES - 1) / (seconds[folder] - seconds["one"]) for folder in ("small", "large"))
+    for work, speed in {
+        "`caption` after start-up, a folder of 640x480 JPEGs": small,
+        "Python API, the same folder": PICTURES / seconds["api"],
+        "Python API, the same in `fp32`": FEWER / seconds["exact"],
+        "Filling the feature cache": PICTURES / seconds["cache"],
+    }.items():
+        yield Measurement(
+            work, f"{speed:.1f} pictures/s", f"plain float32 encoder: {plain:.1f}", f"{speed / plain:.1f}x"
+        )
+    work = "`caption` after start-up, a folder of 12-megapixel JPEGs"
+    yield Measurement(work, f"{big:.1f} pictures/s", f"640x480: {small:.1f}", f"{big / small:.2f}")

@@ -1,6 +1,6 @@
 """Whole commands from a cold process, beside the imports that they cannot beat or should avoid."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,14 +9,20 @@ from benchmarks.pictures import SAMPLES
 from benchmarks.timing import Measurement, captioner, python, take_turns
 
 
-def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Measurement]:
+def first_use(model: Path) -> Measurement:
+    """With an empty cache, this builds the graphs that every later command finds."""
+    return Measurement("One photo, first use", f"{captioner('caption', '--model', model, SAMPLES[0]).seconds:.0f} s")
+
+
+def run(model: Path, repeats: int) -> Iterator[Measurement]:
     def mistake(*arguments: str) -> None:
         with suppress(RuntimeError):
             captioner(*arguments)
 
+    one_photo = partial(captioner, "caption", "--model", model, SAMPLES[0])
     photos: dict[str, Callable[[], object]] = {
-        f"One photo, {name}": partial(captioner, "caption", "--model", file, SAMPLES[0])
-        for name, file in {"in torch": model, **exported}.items()
+        "One photo": one_photo,
+        "One photo, `--precision fp32`": partial(one_photo, "--precision=fp32"),
     }
     usage: dict[str, Callable[[], object]] = {
         "`caption --help`": partial(captioner, "caption", "--help"),
@@ -25,7 +31,7 @@ def run(model: Path, exported: Mapping[str, Path], repeats: int) -> Iterator[Mea
         "`train` with a mistyped key": partial(mistake, "train", "trainer.epoch=1"),
     }
     imports = {name: partial(python, "-c", f"import {name}") for name in ("timm", "torch")}
-    seconds = take_turns({**photos, **usage, **imports}, repeats)
+    seconds = take_turns({**photos, **usage, **imports}, repeats, warm_up=False)
     for works, library in ((photos, "timm"), (usage, "torch")):
         for work in works:
             ratio = f"{seconds[work] / seconds[library]:.2f} of its time"

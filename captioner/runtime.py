@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 class Runtime:
     device: torch.device
     dtype: torch.dtype = torch.float32
+    uses_onnx: bool = False  # Whether a frozen encoder may run on ONNX Runtime instead.
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
@@ -37,7 +38,7 @@ class Runtime:
         if precision == "bf16" and not native:
             log.warning("This %s has no bfloat16 instructions, so bf16 will be slower than fp32.", chosen.type)
         half = precision == "bf16" or (precision == "auto" and native)
-        return cls(chosen, torch.bfloat16 if half else torch.float32)
+        return cls(chosen, torch.bfloat16 if half else torch.float32, chosen.type == "cpu" and precision == "auto")
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -45,12 +46,6 @@ class Runtime:
     @property
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
-
-
-def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether oneDNN's own x86 kernels, with their packed weights, can do this work."""
-    on_x86 = device.type == "cpu" and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return on_x86 and (dtype == torch.float32 or _has_bfloat16(device))
 
 
 def _fault(device: str) -> str | None:
@@ -66,4 +61,4 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     # oneDNN also claims bfloat16 on any AVX-512 chip, where it only emulates it.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

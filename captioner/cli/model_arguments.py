@@ -24,7 +24,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_model_files(add)
     add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
-    add("--precision", default="auto", choices=["auto", "fp32", "bf16"], help="auto: bf16 where the hardware has it")
+    add("--precision", default="auto", choices=["auto", "fp32", "bf16"], help="auto is fast, and fp32 is exact")
 
 
 def add_model_files(add: Callable[..., object]) -> None:

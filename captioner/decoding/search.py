@@ -13,7 +13,6 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from captioner.decoding.options import LAST_RESORT, Decoding
-from captioner.decoding.packed_weights import packed_weights
 from captioner.decoding.rules import RULES, Limits, TokenKinds, forbid_special_tokens
 from captioner.decoding.stepper import Stepper, gather_beams
 from captioner.text.vocabulary import END, MAX_CAPTION_TOKENS, PAD
@@ -53,7 +52,6 @@ def search(
     A finished caption stays in its beam, padded at no cost, until a likelier one displaces it. An image leaves the
     batch once its whole beam has finished.
     """
-    fast_path = packed_weights(stepper.device, stepper.images * options.width)
     images = torch.arange(stepper.images, device=stepper.device)
     beams = begin(stepper, limits.opening[:1] if starts is None else starts)
     results: list[tuple[Tensor, Hypotheses]] = []
@@ -62,8 +60,7 @@ def search(
         extend: Extend = partial(extend_best, width=options.width)
         if draws is not None:
             extend = partial(extend_at_random, draws=draws[images, :, step], options=options)
-        with fast_path:
-            log_probabilities = stepper.step(beams.tokens[:, :, -1:])
+        log_probabilities = stepper.step(beams.tokens[:, :, -1:])
         beams = advance(stepper, beams, log_probabilities, kinds, limits, extend, rules)
 
         done = beams.finished().all(1)

@@ -14,12 +14,12 @@ from torchvision.transforms.v2 import functional as transforms
 
 from captioner.encoders.features import Features, FeatureShape
 from captioner.encoders.folding import attention_pool, fold_batch_norms, foldable_pairs
-from captioner.encoders.fusion import PICTURES_AT_ONCE, can_fuse, fuse
 from captioner.encoders.pretrained import load_pretrained
-from captioner.encoders.winograd import use_winograd
 from captioner.errors import CaptionerError
 from captioner.pictures.preprocessing import Preprocessing
-from captioner.runtime import Runtime, has_onednn
+from captioner.runtime import Runtime
+
+PICTURES_AT_ONCE = 16  # On a CPU a few at a time is fastest: their activations stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,13 @@ class Encoder(nn.Module):
         self.narrowing = narrowing
         self.spec = replace(self.spec, shape=replace(self.spec.shape, channels=len(narrowing)))
 
+    def unnarrowed(self) -> "Encoder":
+        """The same network, not a copy, with all of its grid's channels."""
+        shape = replace(self.spec.shape, channels=self.network.num_features)
+        whole = Encoder(self.network, replace(self.spec, shape=shape))
+        whole.changed = self.changed
+        return whole
+
     def forward(self, pixels: Tensor) -> Features:
         """pixels: (images, size, size, 3) bytes, from `spec.preprocessing`."""
         preprocessing = self.spec.preprocessing
@@ -74,8 +81,7 @@ class Encoder(nn.Module):
         if normalized.is_mps:  # There BatchNorm's gradient was wrong in channels-last until 2026.
             normalized = normalized.contiguous()
         grid, pooled = _grid_and_pooled(self.network, normalized)
-        cells = grid.flatten(2).mT
-        return Features(cells if self.narrowing is None else cells @ self.narrowing.to(cells.device).T, pooled)
+        return Features(grid.flatten(2).mT, pooled).narrowed(self.narrowing)
 
     @torch.no_grad()
     def extract(self, pixels: Tensor, runtime: Runtime) -> Features:
@@ -92,12 +98,8 @@ class Encoder(nn.Module):
         fold_batch_norms(self.network, foldable_pairs(self.network, torch.zeros(1, 3, size, size)))
 
     def freeze(self, runtime: Runtime) -> None:
-        """Make the network as fast as it can be on this runtime."""
+        """Make the network as fast as it can be in torch."""
         self.fold()
-        if runtime == Runtime(torch.device("cpu"), torch.float32):
-            use_winograd(self.network)
-        if has_onednn(runtime.device, runtime.dtype) and can_fuse(self.network):
-            self.network.forward_features = fuse(self.network, self.spec.preprocessing.size, runtime.dtype)
         self.to(runtime.device, runtime.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def unfreeze(self, stages: int, runtime: Runtime) -> None:

@@ -14,6 +14,9 @@ class Features(NamedTuple):
     def to(self, device: torch.device, *, non_blocking: bool = False) -> "Features":
         return Features(*(part.to(device, non_blocking=non_blocking) for part in self))
 
+    def narrowed(self, narrowing: Tensor | None) -> "Features":
+        return self if narrowing is None else self._replace(grid=self.grid @ narrowing.to(self.grid.device).T)
+
     def rounded(self) -> "Features":
         """As the cache stores them, so that a picture gets one caption with or without the cache."""
         limit = torch.finfo(torch.float16).max

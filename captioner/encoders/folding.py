@@ -55,7 +55,8 @@ def attention_pool(head: AttentionPool2d, grid: Tensor) -> Tensor:
     heads = head.num_heads
     cells = torch.cat([grid.mean(1, keepdim=True), grid], 1) + head.pos_embed  # (images, 1 + cells, channels)
     query = head.q(cells[:, 0]).unflatten(1, (heads, -1)) * head.scale  # (images, heads, size)
-    probe = torch.einsum("ihs,hsc->ihc", query, head.k.weight.unflatten(0, (heads, -1)))
-    mixed = (probe @ cells.mT).softmax(-1) @ cells  # (images, heads, channels). The key bias cancels in the softmax.
-    values = torch.einsum("ihc,hsc->ihs", mixed, head.v.weight.unflatten(0, (heads, -1)))
-    return head.proj(values.flatten(1) + head.v.bias)
+    keys, values = (layer.weight.unflatten(0, (heads, -1)) for layer in (head.k, head.v))  # (heads, size, channels)
+    probe = (query.transpose(0, 1) @ keys).transpose(0, 1)  # (images, heads, channels)
+    mixed = (probe @ cells.mT).softmax(-1) @ cells  # The key bias cancels in the softmax.
+    answers = (values @ mixed.permute(1, 2, 0)).permute(2, 0, 1)  # (images, heads, size)
+    return head.proj(answers.flatten(1) + head.v.bias)

@@ -1,33 +1,28 @@
 """From a model to a checked ONNX file."""
 
 import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
-import torch
 
-from captioner import __version__
 from captioner.atomic import atomic_write
-from captioner.decoding.decode import attention_grid
+from captioner.encoders.graph import trace_encoder
 from captioner.errors import CaptionerError, Setting
 from captioner.export.agreement import Agreement, compare, patterns
-from captioner.export.assembly import assemble
-from captioner.export.quantization import quantize
-from captioner.export.tracing import trace
-from captioner.inference.exported_file import FORMAT_VERSION, METADATA_KEY, Metadata, checksum, encode_seen
-from captioner.inference.on_onnx import OnnxCaptioner, open_session
+from captioner.export.int8 import quantize_to_fit
+from captioner.graph_cache import checksum
+from captioner.graphs.building import build_graph
+from captioner.inference.on_onnx import OnnxCaptioner
 from captioner.inference.on_torch import TorchCaptioner
 from captioner.model.file import load_model
-from captioner.model.header import without_paths
 from captioner.model.model import Model
 from captioner.pictures.finding import find_images
 from captioner.pictures.loading import ImageError
 from captioner.pictures.preprocessing import Pixels, Preprocessing, load_ahead
 from captioner.pictures.sources import Picture
+from captioner.sessions import open_session
 
 log = logging.getLogger(__name__)
 FEWEST_FOR_INT8, MOST_FOR_INT8 = 24, 72
@@ -54,12 +49,10 @@ def export(
     if check:
         to_check = list(_spread_over(check, preprocessing, 1, MOST_TO_CHECK))
 
-    graph, metadata = _build(model, calibration), _describe(model)
-    onnx.helper.set_model_props(graph, {METADATA_KEY: metadata.model_dump_json()})
-    content = graph.SerializeToString()
+    content = _build(model, calibration).SerializeToString()
     log.info("Checking the file against its source.")
     original = TorchCaptioner.load([source], "cpu", "fp32", encoder_file, plugin)
-    agreement = compare(OnnxCaptioner(open_session(content), metadata), original, to_check)
+    agreement = compare(OnnxCaptioner(open_session(content)), original, to_check)
     if not agreement.is_enough(int8=bool(int8)):
         remedy = ["calibrate on other pictures, or leave out ", Setting("int8")] if int8 else ["it cannot be exported"]
         raise CaptionerError(f"nothing was written: the file and its source differ, with {agreement}; ", *remedy)
@@ -69,33 +62,13 @@ def export(
 
 
 def _build(model: Model, calibration: list[Pixels]) -> onnx.ModelProto:
-    model.encoder.fold()
-    model.freeze_decoder()
     log.info("Tracing the encoder, the decoder and the search.")
-    try:
-        with _quiet():
-            parts = trace(model)
-    except torch.onnx.OnnxExporterError as error:
-        raise CaptionerError(f"torch cannot export {model.encoder.spec.name} with this decoder") from error
+    encode = trace_encoder(model.encoder)
     if calibration:
         log.info("Finding the layers that can run in int8, on %d pictures.", len(calibration))
-        with _quiet():
-            encode, in_float = quantize(parts.encode, model.encoder, torch.from_numpy(np.stack(calibration)))
+        encode, in_float = quantize_to_fit(encode, calibration)
         log.info("The first %d convolutions stay in float.", in_float)
-        parts = parts._replace(encode=encode)
-    return assemble(parts, model.encoder.spec.preprocessing.size)
-
-
-def _describe(model: Model) -> Metadata:
-    return Metadata(
-        format_version=FORMAT_VERSION,
-        written_by=__version__,
-        preprocessing=model.encoder.spec.preprocessing,
-        language=model.language,
-        grid=attention_grid([model]),
-        data=without_paths(model.data),
-        **encode_seen(model.trained_on),
-    )
+    return build_graph(model, encode)
 
 
 def _spread_over(folder: Path, preprocessing: Preprocessing, fewest: int, most: int) -> dict[Path, Pixels]:
@@ -113,14 +86,3 @@ def _spread_over(folder: Path, preprocessing: Preprocessing, fewest: int, most: 
     if len(loaded) < fewest:
         raise CaptionerError(f"{folder} has {len(loaded)} readable pictures; name a folder with at least {fewest}")
     return loaded
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser warn of their own internals, which a user can do nothing about."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -33,6 +34,7 @@ class Captioner(ABC):
     split: SplitChoice  # How its splits were made.
     preprocessings: Sequence[Preprocessing]  # One for each encoder.
     pictures_at_once: int
+    batches_at_once = 1
     styles: Sequence[str] = ()  # Those that it can write in, with its default first.
 
     @overload
@@ -72,14 +74,21 @@ class Captioner(ABC):
             _, taken = pair
             return taken if isinstance(taken, list | ImageError) else preprocess(taken)
 
+        def caption_batch(batch: list[tuple[Any, list[Pixels] | ImageError]]) -> list[tuple[Any, Any]]:
+            good = [pixels for _, pixels in batch if not isinstance(pixels, ImageError)]
+            captions = iter(self._caption_pixels(good, options, explain) if good else [])
+            return [(one, pixels if isinstance(pixels, ImageError) else next(captions)) for (one, _), pixels in batch]
+
         self.check(options, explain=explain)
         several: Any = [pictures] if is_one_picture(pictures) else pictures
         size = min(_batch_size(options), self.pictures_at_once)
-        for batch in batched(load_ahead(finish, ((picture, take(picture)) for picture in several), 2 * size), size):
-            good = [pixels for _, pixels in batch if not isinstance(pixels, ImageError)]
-            captions = iter(self._caption_pixels(good, options, explain) if good else [])
-            for (picture, _), pixels in batch:
-                yield picture, pixels if isinstance(pixels, ImageError) else next(captions)
+        batches = batched(load_ahead(finish, ((picture, take(picture)) for picture in several), 2 * size), size)
+        if self.batches_at_once == 1:
+            yield from chain.from_iterable(map(caption_batch, batches))
+            return
+        for _, results in load_ahead(caption_batch, batches, self.batches_at_once):
+            assert not isinstance(results, ImageError)
+            yield from results
 
     def caption_samples(
         self, samples: Sequence[Sample], options: Decoding = DEFAULTS, *, explain: bool = False

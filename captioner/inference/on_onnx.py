@@ -11,22 +11,23 @@ from captioner.datasets.samples import Sample
 from captioner.datasets.split_choice import SplitChoice
 from captioner.decoding.captions import Caption, Found, Request
 from captioner.decoding.options import Decoding
-from captioner.errors import CaptionerError, Setting, needs_extra
+from captioner.errors import CaptionerError, Setting
+from captioner.graph_cache import is_whole
+from captioner.graphs.exported_file import FORMAT_VERSION, METADATA_KEY, Metadata
 from captioner.inference.base import Captioner
-from captioner.inference.exported_file import FORMAT_VERSION, METADATA_KEY, Metadata, is_whole
 from captioner.pictures.identity import SeenPictures
 from captioner.pictures.loading import ImageError
 from captioner.pictures.preprocessing import Pixels
+from captioner.sessions import open_session
 from captioner.text.vocabulary import PAD
-
-with needs_extra("onnx"):
-    import onnxruntime
 
 
 class OnnxCaptioner(Captioner):
     pictures_at_once = 16  # The file keeps finished pictures in its search, so a large batch waits for its slowest.
+    batches_at_once = 2  # A search is many small steps on one core, and the next batch's encoder fills the others.
 
-    def __init__(self, session: Any, metadata: Metadata) -> None:
+    def __init__(self, session: Any) -> None:
+        metadata = Metadata.parse(_header(session))
         self.session, self.metadata = session, metadata
         self.is_format_1 = metadata.format_version == 1
         self.data, self.split = metadata.data, SplitChoice(keep_twins=not self.is_format_1)
@@ -37,14 +38,13 @@ class OnnxCaptioner(Captioner):
     def open(cls, path: Path) -> "OnnxCaptioner":
         if not path.is_file():
             raise CaptionerError(f"{path}: no such model; `captioner export` writes one")
-        content = path.read_bytes()
+        content = path.read_bytes()  # Opened by its name, a graph could take its weights from any file beside it.
         try:
             session = open_session(content)
-            header = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
-            if (version := json.loads(header)["format_version"]) <= FORMAT_VERSION:
-                if version > 1 and not is_whole(content):
+            if (version := json.loads(_header(session))["format_version"]) <= FORMAT_VERSION:
+                if version > 1 and not is_whole(path):
                     raise ValueError("wrong checksum")
-                return cls(session, Metadata.parse(header))
+                return cls(session)
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise CaptionerError(f"{path}: damaged, or not written by `captioner export`; export it again") from error
         raise CaptionerError(f"{path}: format {version} is newer than this release reads; upgrade captioner")
@@ -91,8 +91,5 @@ def refuse(asked_for: Mapping[Any, object], file: str = "an exported file") -> N
             raise CaptionerError(f"{file} cannot serve ", what, "; do without, or use the file's source model")
 
 
-def open_session(model: bytes) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors are raised too, and need not be printed twice.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Pictures are decoded on these cores.
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+def _header(session: Any) -> str:
+    return session.get_modelmeta().custom_metadata_map[METADATA_KEY]

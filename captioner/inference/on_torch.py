@@ -3,6 +3,7 @@
 import operator
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -43,6 +44,8 @@ class TorchCaptioner(Captioner):
         cls, paths: Sequence[Path], device: str, precision: str, encoder_file: Path | None, plugin: Path | None = None
     ) -> "TorchCaptioner":
         runtime = Runtime.choose(device, precision)
+        if runtime.uses_onnx:  # In bfloat16, a caption would depend on the rest of its batch.
+            runtime = replace(runtime, dtype=torch.float32)
         models = [load_model(path, encoder_file, plugin) for path in paths]
         by_fingerprint: dict[str, Extractor] = {}  # Models with the same encoder run it once between them.
         extractors = []

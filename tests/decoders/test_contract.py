@@ -60,7 +60,7 @@ def test_skipping_padding_changes_nothing(tiny, variant):
 
 
 def test_searching_a_batch_equals_searching_its_images(tiny, variant):
-    decoder, features = tiny.decoder(variant), tiny.features(9)  # Enough for packed weights; one image is not.
+    decoder, features = tiny.decoder(variant), tiny.features(9)
     decoder.embedding.bias.data[END] = 1.5  # So that images finish at different steps, and leave the batch.
     together = tiny.search(decoder, features, 8)
     for image in range(9):

@@ -7,11 +7,9 @@ from torch.testing import assert_close
 
 from captioner.encoders.encoder import Encoder
 from captioner.encoders.folding import attention_pool, fold_batch_norms, foldable_pairs
-from captioner.encoders.fusion import fuse
 from captioner.encoders.narrowing import fit_narrowing
-from captioner.encoders.winograd import WinogradConv, use_winograd
 from captioner.errors import CaptionerError
-from captioner.runtime import Runtime, has_onednn
+from captioner.runtime import Runtime
 
 NAME = "test_resnet.r160_in1k"
 CPU = Runtime(torch.device("cpu"))
@@ -36,38 +34,12 @@ def test_folding_keeps_the_features(name):
     assert_close(network.forward_features(x), before, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.02)])
-@pytest.mark.parametrize("name", ["test_resnet", "test_byobnet", "resnext26ts", "seresnet18", "repvgg_a0"])
-def test_fusing_keeps_the_features(name, dtype, error):
-    runtime = Runtime(CPU.device, dtype)
-    if not has_onednn(runtime.device, dtype):
-        pytest.skip("this CPU has no such kernels")
-    torch.manual_seed(0)
-    network, x = timm.create_model(name, zero_init_last=False).eval().requires_grad_(False), torch.randn(2, 3, 64, 64)
-    before = network.forward_features(x)
-    fold_batch_norms(network, foldable_pairs(network, x.clone()))
-    fused = fuse(network, 64, dtype)
-    network.to(dtype)
-    with runtime.autocast():
-        assert (fused(x) - before).norm() < error * before.norm()
-
-
 def test_a_convolution_with_another_reader_is_not_folded():
     class Shortcut(nn.Sequential):
         def forward_features(self, x):
             return (y := self[0](x)) + self[1](y)
 
     assert foldable_pairs(Shortcut(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)).eval(), torch.zeros(1, 3, 4, 4)) == []
-
-
-@pytest.mark.parametrize("sides", [(7, 7), (8, 12), (1, 5)])
-def test_winograds_convolution_equals_torchs(sides):
-    torch.manual_seed(0)
-    network = nn.Sequential(nn.Conv2d(128, 130, 3, padding=1), nn.Conv2d(130, 4, 3, 2, 1)).requires_grad_(False)
-    before = network(x := torch.randn(2, 128, *sides))
-    use_winograd(network)
-    assert [type(layer) for layer in network] == [WinogradConv, nn.Conv2d]
-    assert_close(network(x), before, rtol=1e-4, atol=1e-4)
 
 
 def test_the_quick_attention_pool_equals_timms():

@@ -145,13 +145,3 @@ def test_int8(exported, trained, scenes, command):
     weights = onnx.load("m.onnx").graph.initializer
     assert any(weight.data_type == onnx.TensorProto.INT8 and len(weight.dims) == 4 for weight in weights)
     assert Path("m.onnx").stat().st_size < exported.stat().st_size
-
-
-def test_a_missing_extra_is_named(tmp_path):
-    script = "import sys; sys.modules['onnxruntime'] = None; from captioner.cli import main; sys.exit(main())"
-    for argv, extra in (
-        (["export", "--output", "m.onnx"], "export"),
-        (["caption", ROOT / "data/photos", "--model", "m.onnx"], "onnx"),
-    ):
-        done = subprocess.run([sys.executable, "-c", script, *argv], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 1 and f".[{extra}]" in done.stderr and done.stderr.count("\n") == 1

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper
 
-from captioner.export.tracing import Graphs
+from captioner.graphs.tracing import Graphs
 
 
 def assemble(parts: Graphs, size: int) -> onnx.ModelProto:

@@ -6,7 +6,7 @@ A loop's shapes grow with its captions, which torch cannot export whole; `assemb
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 import torch
@@ -20,10 +20,9 @@ from captioner.decoding.rules import Limits, TokenKinds
 from captioner.decoding.search import Hypotheses, advance, begin, extend_best, rank
 from captioner.decoding.stepper import Stepper
 from captioner.encoders.features import Features
+from captioner.encoders.graph import trace_module
 from captioner.model.model import Model
 from captioner.text.vocabulary import MASK, START
-
-OPSET = 20
 
 
 class Graphs(NamedTuple):
@@ -40,6 +39,7 @@ class Stage(nn.Module):
         super().__init__()
         self.model = model
         self.decoder, self.standardizer = model.decoder, model.standardizer  # So that torch finds their weights.
+        self.narrowing = model.encoder.narrowing
         self.kinds = TokenKinds.of(model.language, torch.device("cpu"))
         self.cells = math.prod(attention_grid([model]) or ())
 
@@ -48,7 +48,7 @@ class Start(Stage):
     def forward(
         self, grid: Tensor, pooled: Tensor, opening: Tensor
     ) -> tuple[Hypotheses, State, Memory, tuple[Tensor, Tensor]]:
-        memory = self.model.remember(Features(grid, pooled).rounded())
+        memory = self.model.remember(Features(grid, pooled).narrowed(self.narrowing).rounded())
         stepper = Stepper([self.decoder], [memory], cells=self.cells)
         return begin(stepper, opening[:1]), stepper.states[0], memory, stepper.matched_words()
 
@@ -72,11 +72,10 @@ class Finish(nn.Module):
 
 
 @torch.no_grad()
-def trace(model: Model) -> Graphs:
-    """The encoder must be folded, the decoder frozen, and all of the model on the CPU."""
-    size = model.encoder.spec.preprocessing.size
-    pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)
-    features = model.encoder(pixels)
+def trace(model: Model, encode: onnx.ModelProto) -> Graphs:
+    """`encode` is the encoder's graph. The decoder must be frozen, and on the CPU."""
+    shape = model.encoder.unnarrowed().spec.shape
+    features = Features(torch.ones(2, shape.cells, shape.channels), torch.ones(2, shape.pooled))
     # torch takes a size of 0 or 1 to be fixed, so the step is traced in mid-caption, and with a prefix.
     opening, places = torch.tensor([START, MASK]), torch.zeros(3)
     limits = (opening, torch.tensor(1), torch.tensor(9), torch.tensor(2))
@@ -95,22 +94,22 @@ def trace(model: Model) -> Graphs:
     carried = [*of_beams, *(f"state_{index}" for index in range(len(state)))]
     fixed = [f"memory_{index}" for index in range(len(memory))]
     return Graphs(
-        _export(model.encoder, (pixels,), (first,), ["pixels"], ["grid", "pooled"]),
-        _export(
+        encode,
+        trace_module(
             Start(model),
             (*features, opening),
             (first, first, first),
             ["grid", "pooled", "opening"],
             [*carried, *fixed, *Found._fields[len(beams) :]],
         ),
-        _export(
+        trace_module(
             Step(model),
             (tuple(beams), state, memory, places, limits),
             (beams_free, state_free, (first,) * len(memory), first, (first, None, None, None)),
             [*carried, *fixed, "places", *Limits._fields],
             ["going", *carried],
         ),
-        _export(
+        trace_module(
             Finish(),
             (tuple(beams), opening, torch.tensor(0.5)),
             (beams_free, first, None),
@@ -118,19 +117,3 @@ def trace(model: Model) -> Graphs:
             [*Found._fields[: len(beams)]],
         ),
     )
-
-
-def _export(
-    module: nn.Module, example: tuple[Any, ...], free_axes: tuple[Any, ...], inputs: list[str], outputs: list[str]
-) -> onnx.ModelProto:
-    program = torch.onnx.export(
-        module.eval(),
-        tuple(example),
-        dynamic_shapes=free_axes,
-        input_names=inputs,
-        output_names=[f"new_{name}" for name in outputs],
-        opset_version=OPSET,
-        verbose=False,
-    )
-    assert program
-    return program.model_proto

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import zlib
 
 import numpy as np
 from pydantic import BaseModel
@@ -46,12 +45,3 @@ class Metadata(BaseModel):
 def encode_seen(seen: SeenPictures) -> dict[str, str]:
     arrays = seen.to_arrays()
     return {name: base64.b64encode(arrays[name].astype(kind).tobytes()).decode() for name, kind in _ARRAY_TYPES.items()}
-
-
-def checksum(graph: bytes | memoryview) -> bytes:
-    """What ends the file: ONNX's `doc_string`, field 6 of the protocol buffer, holding the CRC-32 of all before it."""
-    return b"\x32\x0e" + f"crc32:{zlib.crc32(graph):08x}".encode()
-
-
-def is_whole(content: bytes) -> bool:
-    return content.endswith(checksum(memoryview(content)[: -len(checksum(b""))]))

@@ -1,0 +1,1 @@
+"""A whole model, with its search, as one ONNX graph from pixels to tokens."""
