@@ -17,7 +17,7 @@ def by_precision(model: Path, device: str, records: Sequence[Record]) -> Iterato
         return lambda paths: [captioner.caption(path) for path in paths]
 
     default = api.load(model, device=device)
-    ways = {"float32, one picture at a time": singly(plain), "The default": default.caption}
+    ways: dict[str, Way] = {"float32, one picture at a time": singly(plain), "The default": default.caption}
     yield from _against(default, "the default", {"The default, one picture at a time": singly(default)}, records)
     yield from _against(plain, "float32", ways, records)
 

@@ -196,8 +196,9 @@ class _Writer:
             return pool
         halves = given["kernel_shape"] == given.get("strides") == [2, 2]
         if not halves or (given.get("ceil_mode") and not self.network.has_even_sides(pool.input[0])):
-            # Without padding this changes nothing, but that pool would count the cells beyond the edge as padding.
-            return helper.make_node(pool.op_type, pool.input, pool.output, **given | {"count_include_pad": 0})
+            # Without padding this changes nothing, but its integer pool would count cells beyond the edge.
+            given["count_include_pad"] = 0
+            return helper.make_node(pool.op_type, pool.input, pool.output, **given)
         channels, name = self.ranges[pool.input[0]].shape[1], f"{pool.output[0]}/weight"
         self._store(name, np.ones((channels, 1, 2, 2), np.int8), np.full(channels, 0.25))
         return helper.make_node("Conv", [pool.input[0], name], pool.output, group=channels, strides=[2, 2])

@@ -1,1 +1,1 @@
-"""Captioning with a trained model, in torch or from an exported file."""
+"""Captioning with a trained model, in torch or on ONNX Runtime."""

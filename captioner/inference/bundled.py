@@ -18,15 +18,18 @@ class BundledCaptioner(OnnxCaptioner):
     def __init__(self, file: Path, encoder_file: Path | None) -> None:
         self.file, self.encoder_file = file, encoder_file
         # The model's file holds the hash of the encoder's weights, which are checked whenever the graph is built.
-        sources, weights = [file, *PACKAGE.rglob("*.py"), *PACKAGE.glob("*/*.safetensors")], encoder_file
-        graph = cached_graph("the bundled model", sources, weights and (weights, stamp(weights)), self._build)
+        sources = [file, *PACKAGE.rglob("*.py"), PACKAGE / "encoders/calibration.safetensors"]
+        named_weights = encoder_file and (encoder_file, stamp(encoder_file))
+        graph = cached_graph("the bundled model", sources, named_weights, self._build)
         super().__init__(open_session(graph))
 
     def check(self, options: Decoding, *, explain: bool = False) -> None:
-        (self._in_torch if options.sample else super()).check(options, explain=explain)
+        check = self._in_torch.check if options.sample else super().check
+        check(options, explain=explain)
 
     def _caption_pixels(self, batch: list[list[Pixels]], options: Decoding, explain: bool) -> list[list[Caption]]:
-        return (self._in_torch if options.sample else super())._caption_pixels(batch, options, explain)
+        caption = self._in_torch._caption_pixels if options.sample else super()._caption_pixels
+        return caption(batch, options, explain)
 
     @cached_property
     def _in_torch(self) -> Captioner:
