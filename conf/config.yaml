@@ -27,6 +27,7 @@ trainer:
   learning_rate: null
   weight_decay: null
   validate_every: null # In epochs.
+  matching_steps: 0 # With grounding, first tune the match between pictures and words for so many steps.
   muon: false # Train the layers' matrices with Muon in place of AdamW.
   warmup: 0.1 # The share of the run in which the rate rises. It then falls linearly to zero.
   clip_norm: 1.0

@@ -79,7 +79,7 @@ def tiny(pytestconfig):
         architecture, plugin = small_architecture(variant) | options, pytestconfig.getoption("plugin")
         made = new_decoder(architecture, words, FeatureShape(2, 3, 10, 8), concepts, plugin).eval()
         if concepts:
-            made.concepts.basis.normal_(std=0.1)
+            made.concepts.lens.normal_(std=0.1)
             made.concepts.vectors.normal_(std=0.1)
             made.concepts.name_words.copy_(torch.tensor([[words, words, words + 1, words + 1], [4, 4, 4, 4]]))
             made.gate.weight.data.normal_(std=0.1)

@@ -38,9 +38,10 @@ class ConceptShape:
 
 
 class Concepts(nn.Module):
-    """What the text tower said. Nothing here is trained."""
+    """What the text tower said. No gradient of the decoder's changes it."""
 
     basis: Tensor  # (size, pooled): the directions that text vectors are made of
+    lens: Tensor  # (size, pooled): takes a picture into that basis. It is the basis itself, until it is tuned.
     vectors: Tensor  # (words + names, size) in that basis, with zeros for tokens that are no whole words
     name_words: Tensor  # (2, name_words): a name's row in `vectors`, and the row of one of its words
     centre: Tensor  # (size,): the mean of the vectors
@@ -52,6 +53,7 @@ class Concepts(nn.Module):
         super().__init__()
         self.words, self.shape = words, shape
         self.register_buffer("basis", torch.zeros(shape.size, pooled))
+        self.register_buffer("lens", torch.zeros(shape.size, pooled))
         self.register_buffer("vectors", torch.zeros(words + shape.names, shape.size))
         self.register_buffer("name_words", torch.zeros(2, shape.name_words, dtype=torch.long))
         self.register_buffer("centre", torch.zeros(shape.size))
@@ -64,10 +66,14 @@ class Concepts(nn.Module):
         centred = (vectors[..., :MEANING_SIZE] - self.centre[:MEANING_SIZE]) / self.spread
         return centred * (vectors[..., :1] != 0)
 
+    def direction(self, pooled: Tensor) -> Tensor:
+        """Most of what all pictures share is taken off, or words such as "photo" would match every one of them."""
+        return 100 * (functional.normalize(pooled) - 0.6 * self.mean_picture)
+
     def match(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """Each concept's match, (images, concepts); and each word's own or its best name's, (images, words)."""
-        picture = functional.normalize(pooled + self.pooled_offset) - 0.6 * self.mean_picture
-        matches = functional.linear(functional.linear(100 * picture, self.basis), self.vectors).float()
+        picture = functional.linear(self.direction(pooled + self.pooled_offset), self.lens)
+        matches = functional.linear(picture, self.vectors).float()
         with_names = matches[:, : self.words]
         if self.shape.name_words:
             names, words = self.name_words

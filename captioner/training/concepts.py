@@ -45,13 +45,19 @@ def find_names(captions: Sequence[Sequence[int]], given: Iterable[str], vocabula
     return sorted(name for name in names if 1 < len(name) < 5 and all(_is_word(vocabulary, word) for word in name))
 
 
+def names_of(concepts: Concepts) -> dict[int, Name]:
+    """By their rows."""
+    names: dict[int, Name] = {}
+    for row, word in concepts.name_words.T.tolist():
+        names[row] = (*names.get(row, ()), word)
+    return names
+
+
 def ask_tower(tower: TextTower, vocabulary: Vocabulary, names: Sequence[Name], known: Concepts | None) -> Meanings:
     """Those that are `known`, from the model that training starts from, are kept as they are."""
     old_words, words = known.words if known else 0, len(vocabulary)
-    old_names: dict[int, list[int]] = {}
-    for row, word in known.name_words.T.tolist() if known else []:
-        old_names.setdefault(row, []).append(word)
-    all_names = list(dict.fromkeys([*map(tuple, old_names.values()), *names]))
+    old_names = names_of(known) if known else {}
+    all_names = list(dict.fromkeys([*old_names.values(), *names]))
     new: dict[int, Name] = {row: (row,) for row in range(old_words, words) if _is_word(vocabulary, row)}
     new |= dict(list(enumerate(all_names, words))[len(old_names) :])
 
@@ -76,6 +82,7 @@ def fit_statistics(concepts: Concepts, pooled: Tensor, pooled_offset: Tensor) ->
     if len(vectors) > 1:
         concepts.centre.copy_(vectors.mean(0))
         concepts.spread.copy_((vectors - concepts.centre).norm(dim=1).mean())
+    concepts.lens.copy_(concepts.basis)
     concepts.pooled_offset.copy_(pooled_offset)
     concepts.mean_picture.copy_(functional.normalize(pooled.float()).mean(0))
 

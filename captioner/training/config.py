@@ -93,6 +93,7 @@ class TrainerConfig(Settings):
     workers: NonNegativeInt | None
     validate_every: PositiveInt | None = 1
     keep: Literal["best", "last"] = "best"
+    matching_steps: NonNegativeInt = 0
     muon: bool = False
 
 

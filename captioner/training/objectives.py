@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -121,24 +122,35 @@ class SelfCritical(Objective):
         return super().train(False)
 
     def loss(self, batch: Batch, memory: Memory, progress: float) -> Loss:
-        rows = [row for row, example in enumerate(batch.examples) if self.rewards.applies[example]] or [0]
-        examples, rewarded = [batch.examples[row] for row in rows], tuple(part[rows] for part in memory)
-        tokens = self.sample(batch.inputs[rows, 0, 0], rewarded)  # (images, samples, time)
+        examples = np.array(batch.examples)
+        rewarded, imitated = self.rewards.applies[examples], ~self.rewards.has_cider[examples]
+        if not self.config.cross_entropy:
+            imitated[:] = False
+        rewarded[0] |= not (rewarded.any() or imitated.any())  # Every process needs a gradient, if only of zeros.
+        loss = Loss(*torch.zeros(3, device=batch.inputs.device))
+        if rewarded.any():
+            loss = self.reinforce(*_some_images(batch, memory, rewarded))
+        if imitated.any():
+            self.decoder.train()  # This part is ordinary training, with dropout.
+            part, own_memory = _some_images(batch, memory, imitated)
+            imitation = self.cross_entropy(part.inputs, part, own_memory, smoothing=0.1)[0].summed
+            loss = loss._replace(summed=loss.summed + self.config.cross_entropy * imitation)
+            self.decoder.eval()
+        return loss
+
+    def reinforce(self, batch: Batch, memory: Memory) -> Loss:
+        tokens = self.sample(batch.inputs[:, 0, 0], memory)  # (images, samples, time)
         inputs, targets, samples = tokens[:, :, :-1], tokens[:, :, 1:], tokens.shape[1]
-        rewards = self.reward(targets, examples)
+        rewards = self.reward(targets, batch.examples)
         advantages = rewards - (rewards.sum(1, keepdim=True) - rewards) / (samples - 1)
 
         # Sampling kept no graph. One teacher-forced pass over the samples is far cheaper than a graph of every step.
         packing = Packing(targets.shape, real_positions(targets))
-        output = self.decoder(inputs, rewarded, self.decoder.start(rewarded, samples), packing.real)
+        output = self.decoder(inputs, memory, self.decoder.start(memory, samples), packing.real)
         logits = next_word_logits(self.decoder, output).float() / self.options.temperature
         forbid_special_tokens(logits, self.kinds(logits.device))
         surprise = functional.cross_entropy(logits, packing.pack(targets), ignore_index=PAD, reduction="none")
         loss = (packing.unpack(surprise).sum(2) * advantages).sum()
-        if self.config.cross_entropy:
-            self.decoder.train()  # This part is ordinary training, with dropout.
-            loss = loss + self.config.cross_entropy * self.cross_entropy(batch.inputs, batch, memory, 0.1)[0].summed
-            self.decoder.eval()
         return Loss(loss, 100 * rewards.sum(), rewards.new_full((), rewards.numel()))
 
     def sample(self, starts: Tensor, memory: Memory) -> Tensor:
@@ -157,3 +169,12 @@ class SelfCritical(Objective):
             for own, style in zip(tokens.tolist(), styles, strict=True)
         ]
         return torch.tensor(self.rewards(captions, examples), dtype=torch.float32, device=tokens.device)
+
+
+def _some_images(batch: Batch, memory: Memory, chosen: np.ndarray) -> tuple[Batch, Memory]:
+    if chosen.all():
+        return batch, memory
+    rows = chosen.nonzero()[0].tolist()
+    inputs, targets, examples = batch.inputs[rows], batch.targets[rows], [batch.examples[row] for row in rows]
+    part = batch._replace(inputs=inputs, targets=targets, real=real_positions(targets), examples=examples)
+    return part, tuple(tensor[rows] for tensor in memory)

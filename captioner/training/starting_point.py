@@ -27,6 +27,7 @@ from captioner.runtime import Runtime
 from captioner.text.vocabulary import END, START, Vocabulary
 from captioner.training.concepts import ask_tower, find_names, fit_statistics
 from captioner.training.config import Config
+from captioner.training.matching import tune_matching
 from captioner.training.training_set import TrainingSet
 
 STATISTICS_IMAGES = 512
@@ -97,6 +98,8 @@ def starting_model(
         counts = np.bincount([*chain.from_iterable(captions), *[END] * len(captions)], minlength=len(vocabulary))
         frequencies = torch.from_numpy(np.log(counts + 1))
         decoder.embedding.bias.copy_(frequencies - frequencies.mean())
+    if config.trainer.matching_steps and isinstance(decoder, Grounded):
+        tune_matching(decoder.concepts, data.examples, vocabulary, extractor, config.trainer.matching_steps)
     return Model(extractor.encoder, standardizer, decoder, config.decoder, language, config.data, data.seen)
 
 

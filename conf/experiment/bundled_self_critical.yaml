@@ -1,10 +1,24 @@
 # @package _global_
-# The bundled model's second stage. Five references make a far steadier reward than one.
+# The bundled model's second stage: true objects in both styles, and CIDEr-D where there are five references.
 defaults:
-  - override /data: coco
+  - override /data: custom
   - override /objective: self_critical
 init_from: runs/bundled
 output_dir: runs/bundled_self_critical
+objective:
+  samples: 4
+  cider: 3.0
+  min_references: 5
+  true_object: 0.4
+  false_object: 1.4
+  cross_entropy: 0.7
+  adjective_dropout: 0.4
+  phrase_dropout: 0.1
+  species_dropout: 0.25
 trainer:
-  epochs: 3
-  min_captions: 5
+  epochs: 2
+  batch_size: 128
+  learning_rate: 2.0e-4
+  warmup: 0.05
+  matching_steps: 200
+  keep: last

@@ -7,7 +7,7 @@ min_references: 1 # CIDEr-D counts only for pictures with so many captions in th
 true_object: 0.0 # The reward for each object named that a reference names too.
 false_object: 0.0 # The penalty for each object named that is not in the picture.
 synonyms: null # A file of the words that name each kind of object. null takes our list for COCO.
-cross_entropy: 0.0 # The weight of cross-entropy on the references, which keeps the model from forgetting.
+cross_entropy: 0.0 # The weight of cross-entropy on the pictures for which CIDEr-D does not count.
 adjective_dropout: 0.0 # The share of colours, sizes and counts left out of English captions in the default style.
 phrase_dropout: 0.0 # Likewise of closing phrases, such as "on a table".
 species_dropout: 0.0 # Likewise of breeds and species, for which "dog" or "bird" is then said.

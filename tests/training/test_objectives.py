@@ -92,6 +92,17 @@ def test_the_reward_for_truth():
         Rewards(config, examples())
 
 
+def test_pictures_without_a_reward_are_learnt_by_cross_entropy(tiny):
+    config, features = settings(min_references=2, cross_entropy=0.5), tiny.features(3)
+    objective = SelfCritical(model_of(tiny.decoder("lstm", dropout=0.0)), config, Rewards(config, examples())).train()
+    objective.reward = lambda tokens, examples: torch.ones(1, 8) if examples == [2] else None
+    first_two = batch(type(features)(*(part[:2] for part in features)))
+    imitation, _ = objective.cross_entropy(
+        first_two.inputs, first_two, objective.decoder.remember(first_two.pictures), 0.1
+    )
+    assert_close(objective(batch(features), 0).summed, 0.5 * imitation.summed)
+
+
 def test_equal_rewards_teach_nothing(tiny):
     objective = self_critical(tiny)
     objective.reward = lambda tokens, examples: torch.tensor([[1.0], [5.0]]).expand(2, 8)

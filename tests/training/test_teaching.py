@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import captioner
+from captioner.datasets.loading import load_dataset
+from captioner.datasets.samples import find_samples
 from captioner.decoding.confidence import calibrate, confidence
 from captioner.model.file import load_model
 from captioner.training.monitor import warn_if_cut_short
@@ -79,6 +81,23 @@ def test_only_new_words_and_names_are_taken_to_the_tower_and_captioning_needs_no
     assert new.vectors[: old.words].equal(old.vectors[: old.words]) and new.vectors[old.words].any()
     tower.clear()
     assert captioner.load("second").caption(pictures[0]) == "A red kazoo." and not tower
+
+
+def test_tuning_the_matching_makes_a_pictures_own_words_match_it_best(command, overrides, tower, scenes):
+    def share_of_own_words(run):
+        model = captioner.load(run, precision="fp32")
+        samples = find_samples(load_dataset(model.data).splits["train"])
+        best = model.models[0].remember(model.extractors[0].features(samples))[-3][:, 0].tolist()
+        words = map(model.models[0].vocabulary.letters, best)
+        return np.mean(
+            [word in " ".join(one.record.captions).split() for word, one in zip(words, samples, strict=True)]
+        )
+
+    for steps in (0, 40):
+        command(
+            "train", *overrides(f"run{steps}", "grounding=true", "trainer.epochs=1", f"trainer.matching_steps={steps}")
+        )
+    assert share_of_own_words("run40") > share_of_own_words("run0")
 
 
 def test_a_calibrated_confidence_is_the_chance_of_being_right():
