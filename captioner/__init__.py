@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from captioner.metrics.scorer import Scorer, score
     from captioner.pictures.loading import ImageError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Caption", "Captioner", "CaptionerError", "Decoding", "ImageError", "Scorer", "load", "score"]
 
 # Imported on first use: torch takes seconds to load, and scoring and `--help` have no need of it.
