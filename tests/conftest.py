@@ -141,6 +141,24 @@ def encoder_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def clip_folder(tmp_path_factory):
+    """A tiny CLIP with random weights, as open_clip saves one."""
+    import json
+
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    vision = {"image_size": 32, "patch_size": 8, "width": 16, "head_width": 8, "layers": 1}
+    config = {"embed_dim": 4, "vision_cfg": vision, "text_cfg": {"width": 8, "heads": 2, "layers": 1}}
+    folder = tmp_path_factory.mktemp("clip")
+    torch.manual_seed(0)
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     from captioner.datasets import shapes
 

@@ -1,16 +1,16 @@
 """`captioner score`: the official COCO metrics for files of captions."""
 
 import argparse
-import importlib
 import logging
-import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from captioner.cli import arguments
+from captioner.cli import arguments, trust_own_picture_checks
+from captioner.cli.imports import import_nltk_alone
 from captioner.cli.memory import no_garbage_collection
+from captioner.cli.metric_arguments import ChosenMetrics, add_metric_arguments, wants_clipscore
 
 if TYPE_CHECKING:
     from captioner.datasets.records import Record
@@ -26,55 +26,51 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("predictions", nargs="+", type=arguments.path, help="COCO results, or whatever `captioner caption` wrote")
-    add("--references", required=True, type=arguments.path, metavar="FILE", help="captions in any data set's form")
+    add("--references", type=arguments.path, metavar="FILE", help="captions in any data set's form")
     add("--image-column", metavar="NAME", help="the references' column of pictures, if it is not clear")
     add("--caption-column", metavar="NAME", help="the references' column of captions, if it is not clear")
     add("--prediction-column", metavar="NAME", help="the predictions' column of captions, if it is not clear")
     add("--prediction-image-column", metavar="NAME", help="the predictions' column of pictures, if it is not clear")
     add("--sidecars", choices=["lines", "whole"], help="whether a reference is a line of a sidecar, or the whole file")
-    add("--images", type=arguments.path, metavar="DIR", help="the references' pictures, if several folders fit")
+    add("--images", type=arguments.path, metavar="DIR", help="the pictures, for CLIPScore or if several folders fit")
     add("--by-file-name", action="store_true", help="match pictures by file name, whatever their folders")
     add("--json", action="store_true", help="print a line of JSON for each file")
     add("--per-image", type=arguments.path, metavar="FILE", help="write each image's scores: .csv, .json or .jsonl")
     add("--overwrite", action="store_true", help="replace that file")
-    add("--meteor", action="store_true", help="add METEOR 1.5, which needs Java and the meteor extra")
-    return parser.parse_intermixed_args(argv)
+    add_metric_arguments(parser)
+    args = parser.parse_intermixed_args(argv)
+    if not (args.references or (args.images and wants_clipscore(args))):
+        parser.error("give --references FILE, or else --images DIR with --clipscore")
+    return args
 
 
 def main(argv: list[str]) -> int:
     with no_garbage_collection():
         args = parse(argv)
-        _import_nltk_alone()
+        import_nltk_alone()
+        if wants_clipscore(args):
+            trust_own_picture_checks()
         run(args)
     return 0
 
 
-def _import_nltk_alone() -> None:
-    """nltk imports SciPy's statistics if it can, which would take a third of this command's time and go unused."""
-    if "scipy" not in sys.modules:
-        sys.modules["scipy"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("nltk")
-        finally:
-            del sys.modules["scipy"]
-
-
 def run(args: argparse.Namespace) -> None:
     from captioner.cli.score_output import image_rows, print_json, print_table, write_per_image
-    from captioner.metrics.meteor import require_meteor
     from captioner.metrics.result import Result
     from captioner.metrics.scorer import Scorer
 
-    if args.meteor:
-        require_meteor()
     output = args.per_image
-    arguments.check_outputs([output], [args.references, *args.predictions], args.overwrite)
-    records, systems = _read(args)
+    inputs = [args.references, *args.predictions, args.instances, args.synonyms, args.clip]
+    arguments.check_not_picture(output)
+    arguments.check_outputs([output], inputs, args.overwrite)
+    metrics = ChosenMetrics(args)
+    unlabelled, systems = _read(args)
+    records = metrics.label(unlabelled)
     coverage = [_coverage(path, system, records) for path, system in zip(args.predictions, systems, strict=True)]
 
     @lru_cache(maxsize=1)
     def scorer(images: tuple[int, ...]) -> Scorer:
-        return Scorer([records[image].captions for image in images])
+        return metrics.scorer([records[image] for image in images])
 
     @cache
     def score(system: int, images: tuple[int, ...]) -> Result:
@@ -108,16 +104,22 @@ def run(args: argparse.Namespace) -> None:
 
 def _read(args: argparse.Namespace) -> tuple[list["Record"], list["Predictions"]]:
     from captioner.datasets.loading import read_references
+    from captioner.datasets.uncaptioned import uncaptioned_records
     from captioner.results.predictions import ReferenceIndex, read_predictions
 
-    files, taken = [], None
+    files, taken, references, images = [], None, args.references, args.images
     for path in args.predictions:
-        holds_both = path.is_file() and args.references.exists() and path.samefile(args.references)
+        holds_both = path.is_file() and references and references.exists() and path.samefile(references)
         image_column = args.prediction_image_column or (args.image_column if holds_both else None)
         files.append(read_predictions(path, args.prediction_column, image_column))
         taken = files[-1].columns.get("caption") if holds_both else taken
-    options = {name: getattr(args, name) for name in ("images", "image_column", "caption_column", "sidecars")}
-    records = read_references(args.references, **options, prediction_column=taken)
+    if references:
+        if wants_clipscore(args) and not (images or references.is_dir()):
+            images = references.parent
+        options = {name: getattr(args, name) for name in ("image_column", "caption_column", "sidecars")}
+        records = read_references(references, images, **options, prediction_column=taken)
+    else:
+        records = uncaptioned_records(images)
     index = ReferenceIndex(records, by_file_name=args.by_file_name)
     return records, [index.match(file) for file in files]
 

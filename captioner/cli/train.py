@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from captioner.cli.arguments import shell_quote
+from captioner.cli.imports import import_nltk_alone
 from captioner.paths import CONF
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def print_help(argv: list[str]) -> None:
 
 
 def run(jobs: Sequence["Job"]) -> None:
+    import_nltk_alone()
     from captioner.training.run import check_decoder, train
     from captioner.training.run_folder import best_epoch
 

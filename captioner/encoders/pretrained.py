@@ -19,7 +19,10 @@ WEIGHTS_FILE = "model.safetensors"
 NAME_THE_FILE = Setting("encoder.file", "FILE")
 
 # A file on the hub can be replaced, which would break every model that was trained on it.
-REVISIONS = {"timm/resnet50_clip.openai": "ec3d92cf63a5f9d591f0d611b736895966c73076"}
+REVISIONS = {
+    "timm/resnet50_clip.openai": "ec3d92cf63a5f9d591f0d611b736895966c73076",
+    "timm/vit_base_patch32_clip_224.openai": "a6f597a30f7b82c51704746581f9a4e41421e878",
+}
 
 
 def load_pretrained(name: str, file: Path | None, expected_sha256: str | None) -> tuple[nn.Module, str]:

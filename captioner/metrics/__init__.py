@@ -1,1 +1,1 @@
-"""Caption metrics. Nothing here imports torch."""
+"""Caption metrics. Nothing here imports torch, unless CLIPScore is asked for."""

@@ -24,12 +24,13 @@ def resampled_sums(statistics: Floats) -> Floats:
 
 
 def interval(resampled: Floats) -> tuple[float, float]:
-    """The central 95% of resampled scores."""
-    low, high = np.percentile(resampled, [2.5, 97.5])
+    """The central 95% of resampled scores. A resample with nothing to count, such as no mention, has no score."""
+    low, high = np.nanpercentile(resampled, [2.5, 97.5])
     return float(low), float(high)
 
 
 def p_value(difference: float, resampled: Floats) -> float:
     """Two-sided: how often the resampled differences, moved to a mean of zero, are as large as the observed one."""
+    resampled = resampled[~np.isnan(resampled)]
     as_large = np.abs(resampled - resampled.mean()) >= abs(difference)
     return float((as_large.sum() + 1) / (len(resampled) + 1))

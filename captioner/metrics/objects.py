@@ -6,6 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from captioner.datasets.readers.text import read_text
+from captioner.errors import CaptionerError
+from captioner.metrics.result import short_hash
 from captioner.text.scripts import UNSPACED
 
 Phrase = tuple[str, ...]
@@ -31,6 +33,7 @@ class ObjectNames:
     def __init__(self, synonyms: Mapping[str, Iterable[str]], labels: Iterable[str] = ()) -> None:
         self._kinds: dict[Phrase, str | None] = {}
         self._add({name: kind for kind, names in synonyms.items() for name in (kind, *names)})
+        self.digest = short_hash(sorted(f"{' '.join(name)}:{kind}" for name, kind in self._kinds.items()))
         self._add({label: " ".join(_words(label)) for label in labels})
         self._add({idiom: meaning and self._kinds.get(_words(meaning)) for idiom, meaning in _IDIOMS.items()})
         self._longest: dict[str, int] = {}  # By first word, the most words that a name has.
@@ -44,7 +47,9 @@ class ObjectNames:
         Any of `labels` that the list lacks becomes a kind, with itself as its only name.
         """
         lines = ([name.strip() for name in line.split(",")] for line in read_text(file or COCO_NAMES).splitlines())
-        return cls({names[0]: names[1:] for names in lines if names[0]}, labels)
+        if not (synonyms := {names[0]: names[1:] for names in lines if names[0]}):
+            raise CaptionerError(f"{file} names no objects; put a kind and its synonyms on each line, with commas")
+        return cls(synonyms, labels)
 
     def kind(self, label: str) -> str:
         """The kind that a data set's label stands for, spelt as `mentioned` spells it."""
@@ -52,13 +57,17 @@ class ObjectNames:
         return self._kinds.get(words) or " ".join(words)
 
     def mentioned(self, text: str) -> set[str]:
-        """The kinds that a text names. The longest name wins, so a hot dog is not a dog."""
-        words, kinds, start = _words(text), set(), 0
+        """The kinds that a text names."""
+        return set(self.mentions(text))
+
+    def mentions(self, text: str) -> list[str]:
+        """The kind of each name in a text. The longest name wins, so a hot dog is not a dog."""
+        words, kinds, start = _words(text), [], 0
         while start < len(words):
             length, kind = self._name_at(words, start)
             qualifies = length == 1 and words[start] in _QUALIFIERS and self._name_at(words, start + 1)[1]
             if kind and not qualifies:
-                kinds.add(kind)
+                kinds.append(kind)
             start += length
         return kinds
 

@@ -1,6 +1,8 @@
 """A system's scores, with what is needed to judge and to reproduce them."""
 
+import hashlib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +12,7 @@ from captioner.metrics.ngrams import Floats
 
 @dataclass(frozen=True)
 class Result:
-    """Scores are the official ones times 100. CIDEr-D is NaN for a single image, where it is undefined."""
+    """Scores are the official ones times 100. One that is undefined, such as CIDEr-D for a single image, is NaN."""
 
     scores: dict[str, float]
     signature: str
@@ -31,6 +33,7 @@ class Result:
         return {
             name: bootstrap.p_value(self.scores[name] - baseline.scores[name], scores - baseline.resampled[name])
             for name, scores in self.resampled.items()
+            if name in baseline.resampled
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,3 +46,8 @@ class Result:
             "distinct": self.distinct,
             "signature": self.signature,
         }
+
+
+def short_hash(lines: Iterable[str]) -> str:
+    """For a signature."""
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:8]

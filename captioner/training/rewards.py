@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from captioner.errors import CaptionerError, Setting
+from captioner.metrics.chair import Truth
 from captioner.metrics.cider import CiderD
 from captioner.metrics.objects import ObjectNames
 from captioner.metrics.tokenizer import tokenize
@@ -43,12 +44,11 @@ class Rewards:
         return rewards
 
     def _truth(self, captions: Sequence[str], example: Example) -> list[float]:
-        """An object is worth naming if a reference names it. It is there if it is labelled or a reference names it."""
+        """Each kind counts once, so repeating a true object earns nothing."""
         record, config = example.sample.record, self.config
-        worth_naming = set().union(*map(self.names.mentioned, record.captions))
-        there = worth_naming.union(map(self.names.kind, record.objects or ()))
+        truth = Truth.of(self.names, record.captions, record.objects or ())
         return [
-            config.true_object * len(named & worth_naming) - config.false_object * len(named - there)
+            config.true_object * truth.recalled(named) - config.false_object * truth.invented(named)
             for named in map(self.names.mentioned, captions)
         ]
 
