@@ -123,8 +123,11 @@ class Config(Settings):
             raise CaptionerError("objective=self_critical improves a trained model: name one with init_from=MODEL")
         return config
 
-    def scale_to(self, captions: int) -> None:
-        """Fill in the settings that were left to the size of the data. An epoch has so many captions."""
+    def scale_to(self, captions: int, *, familiar: bool = False) -> None:
+        """Fill in the settings that were left to the size of the data. An epoch has so many captions.
+
+        `familiar` says that the model of `init_from` knows such pictures and words, and so has much to lose.
+        """
         trainer = self.trainer
         recurrent = "cell" in self.decoder  # These learn more slowly than a Transformer.
         if self.objective.name == "self_critical":
@@ -134,8 +137,10 @@ class Config(Settings):
             batch_size = max(min(math.sqrt(captions), 75), captions / 400)
             epochs = max(8 * (10_000 / captions) ** 0.35, 10 if recurrent else 8) if captions > 1000 else 18
             updates, learning_rate = 300, 2e-3 if recurrent else 1.5e-3
-            if self.init_from:
-                epochs, updates, learning_rate = 6, 60, 5e-4
+            if familiar:
+                epochs, updates, learning_rate = 6, 30, min(max(5e-4 * math.sqrt(captions / 1000), 2e-4), 5e-4)
+            elif self.init_from:
+                epochs, updates, learning_rate = 6, 250, 1e-3
         trainer.learning_rate = trainer.learning_rate or learning_rate
         trainer.batch_size = trainer.batch_size or min(max(round(batch_size), 16), 256)
         steps = max(captions // trainer.batch_size, 1)  # In an epoch.

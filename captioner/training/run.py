@@ -21,7 +21,7 @@ from captioner.training.objectives import CrossEntropy, Objective, SelfCritical
 from captioner.training.processes import Processes, join_processes
 from captioner.training.rewards import Rewards
 from captioner.training.run_folder import EpochMetrics, RunFolder
-from captioner.training.starting_point import new_encoder, starting_model, starting_vocabulary
+from captioner.training.starting_point import is_familiar, new_encoder, starting_model, starting_vocabulary
 from captioner.training.training_set import build_training_set, read_splits
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,10 @@ def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtim
     data = build_training_set(train_records, val_records, seen, extractor, processes)
     vocabulary = parent.vocabulary if parent and checkpoint else starting_vocabulary(config, data, parent)
     data = data.without_long_captions(vocabulary)
-    config.scale_to(sum(min(len(example.captions), config.trainer.captions_per_image) for example in data.examples))
+    captions = sum(min(len(example.captions), config.trainer.captions_per_image) for example in data.examples)
+    config.scale_to(
+        captions, familiar=bool(parent and not checkpoint and is_familiar(parent, data, vocabulary, extractor))
+    )
 
     model = parent if parent and checkpoint else starting_model(config, data, vocabulary, extractor, parent)
     model.data = config.data

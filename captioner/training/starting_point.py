@@ -31,6 +31,7 @@ from captioner.training.matching import tune_matching
 from captioner.training.training_set import TrainingSet
 
 STATISTICS_IMAGES = 512
+MOST_NEW_TOKENS, MOST_IN_COMMON = 0.25, 0.5
 Item = TypeVar("Item")
 
 
@@ -101,6 +102,17 @@ def starting_model(
     if config.trainer.matching_steps and isinstance(decoder, Grounded):
         tune_matching(decoder.concepts, data.examples, vocabulary, extractor, config.trainer.matching_steps)
     return Model(extractor.encoder, standardizer, decoder, config.decoder, language, config.data, data.seen)
+
+
+@torch.no_grad()
+def is_familiar(parent: Model, data: TrainingSet, vocabulary: Vocabulary, extractor: Extractor) -> bool:
+    """Whether the captions are mostly in the parent's words, and the pictures not all far to one side of its own."""
+    examples = _spread_over(data.examples)
+    tokens = np.concatenate([vocabulary.encode(text, one.style) for one in examples for text in one.captions])
+    pooled = extractor.features([one.sample for one in examples]).pooled.float().cpu() - parent.standardizer.pooled_mean
+    in_common = pooled.mean(0).square().sum() / pooled.square().sum(1).mean()  # The share of how they differ from it.
+    few = 1 / len(examples)  # So much is in common by chance.
+    return (tokens >= len(parent.vocabulary)).mean() < MOST_NEW_TOKENS and bool(in_common - few < MOST_IN_COMMON)
 
 
 def _grown_embedding(decoder: Decoder, parent: Model, vocabulary: Vocabulary) -> dict[str, Tensor]:

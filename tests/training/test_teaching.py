@@ -100,6 +100,13 @@ def test_tuning_the_matching_makes_a_pictures_own_words_match_it_best(command, o
     assert share_of_own_words("run40") > share_of_own_words("run0")
 
 
+@pytest.mark.parametrize(("caption", "epochs"), [("A red circle.", 30), ("Ένας κύκλος.", 250)])
+def test_a_starting_model_gets_few_updates_on_familiar_data_and_many_on_new(table, command, trained, caption, epochs):
+    _, data = table(*[[{"caption": caption}]] * 12)
+    arguments = [f"init_from={trained()}", "trainer.validate_every=999", "output_dir=run"]
+    assert f"epochs: {epochs} of 1 steps" in command("train", *data, *arguments).err
+
+
 def test_a_calibrated_confidence_is_the_chance_of_being_right():
     rng = np.random.default_rng(0)
     signals = rng.normal([-1, 20], [1, 5], (5000, 2))
