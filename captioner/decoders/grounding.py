@@ -25,9 +25,8 @@ HINTS = 12  # The concepts that join the memory.
 CANDIDATES = 64  # The words that can get a bonus.
 MEANING_SIZE = 256  # Of a concept's coordinates, these first ones vary most, and are all that is learnt from.
 EVIDENCE_SIZE = 8
-# The decoder gets to know its training pictures, so it learns to lean on the tower less than new pictures need it to.
-BLIND_SHARE = 0.2  # So in training, this share of the pictures is shown by its hints alone,
-TRUST = 1.25  # and outside training the bonus counts this much more.
+# The decoder gets to know its training pictures, and would learn to lean on the tower less than new pictures need.
+BLIND_SHARE = 0.2  # So in training, this share of the pictures is shown by its hints alone.
 
 
 @dataclass(frozen=True)
@@ -146,7 +145,6 @@ class Grounded(Decoder):
         candidates, _, evidence = memory[-3:]
         output, packing = self.inner(tokens, memory[:-3], state, real), Packing(tokens.shape, real)
         gates = packing.unpack(self.gate(output.hidden)).flatten(1, 2)  # (images, width * time, evidence)
-        gates = gates if self.training else TRUST * gates
         bonus = (gates @ evidence.mT).unflatten(1, tokens.shape[1:])  # (images, width, time, candidates)
         words = widen(widen(candidates, tokens.shape[2]), tokens.shape[1])
         return output._replace(bonus=(packing.pack(words), packing.pack(bonus)))

@@ -22,12 +22,13 @@ _PREPOSITIONS = (
     "on top of|in front of|next to|on|in|at|against|under|beside|near|by|with|behind|among|along|across|through|over|"
     "above|below|beneath|between|around|inside|past"
 )
-_NO_NOUN = rf"(?:{_PREPOSITIONS}|down|outside|before|and|or|of|an?|the|is|are|to|photo|\w+ing)\b"
+_NO_NOUN = rf"(?:{_PREPOSITIONS}|down|outside|before|and|or|of|an?|the|is|are|to|\w+ing)\b"
+_NEEDS_ADJECTIVE = "photo|background|surface|sky|day"
 _ADJECTIVE = rf"(?:{_COLOURS}|{_LOOKS})(?:-(?:{_COLOURS}))?"
 # Straight after "with" or "in" the adjective is the point: "a bus with wheels" says nothing.
 _ADJECTIVES = re.compile(
     rf"(?<![\w-])((?:with|in|wearing) )?(an? )?{_ADJECTIVE}(?:(?:,| and)? {_ADJECTIVE})* "
-    rf"(?!{_NO_NOUN}|{_ADJECTIVE}\b)(?=([a-z]\w))",
+    rf"(?!{_NO_NOUN}|(?:{_ADJECTIVE}|{_NEEDS_ADJECTIVE})\b)(?=([a-z]\w))",
     re.I,
 )
 _COUNT = re.compile(r"(?<![\w-])(?<!\bof )(?:two|three|four|five|six) (?!of\b)", re.I)

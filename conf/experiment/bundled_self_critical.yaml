@@ -9,16 +9,16 @@ objective:
   samples: 4
   cider: 3.0
   min_references: 5
-  true_object: 0.4
+  true_object: 0.35
   false_object: 1.4
-  cross_entropy: 0.7
-  adjective_dropout: 0.4
-  phrase_dropout: 0.1
-  species_dropout: 0.25
+  cross_entropy: 1.0
+  adjective_dropout: 0.5
+  phrase_dropout: 0.35
+  species_dropout: 0.45
 trainer:
   epochs: 2
   batch_size: 128
-  learning_rate: 2.0e-4
+  learning_rate: 2.5e-4
   warmup: 0.05
   matching_steps: 200
   keep: last

@@ -16,6 +16,7 @@ from captioner.training.details import DetailDropout, drop_details
         ),
         ("An eagle's head above a brown cocker spaniel.", "A bird's head above a dog."),
         ("A cricket bat near a terrier puppy", "A cricket bat near a terrier puppy"),
+        ("A red bus with blue doors on a white background.", "A bus with blue doors on a white background."),
         ("A group of three people", "A group of three people"),
         ("一只狗。", "一只狗。"),
     ],
