@@ -42,7 +42,7 @@ class Request:
     def __init__(self, options: Decoding, language: Language) -> None:
         self.options, self.language, self.vocabulary = options, language, language.vocabulary
         self.start = self.vocabulary.style(options.style).start
-        self.prefix_text = " ".join(options.prefix.split())
+        self.prefix_text = " ".join(options.prefix.encode(errors="replace").decode().split())
         self.prefix = self.vocabulary.encode_prefix(self.prefix_text) if self.prefix_text else []
         self.prefix_words = len(self.vocabulary.spell(self.prefix, prefix=self.prefix_text).words)
         self.max_length = options.max_length or max(options.min_length, self.prefix_words + language.max_length)
