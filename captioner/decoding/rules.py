@@ -60,7 +60,9 @@ def keep_to_the_length(log_probabilities: Tensor, tokens: Tensor, kinds: TokenKi
     words = (kinds.starts_word[tokens] & is_own).sum(2, keepdim=True)  # (images, width, 1)
     has_room = position[-1] < MAX_CAPTION_TOKENS
     may_start = has_room & (words < limits.max_length)
-    may_continue = has_room & (position[-1] > 0) & (is_own.sum() - words < kinds.spare_tokens)
+    # Nothing is joined to the prefix. Nor is anything joined to the last word only because no new word is allowed.
+    is_unfinished = ~kinds.starts_word[log_probabilities.argmax(2, keepdim=True)]
+    may_continue = has_room & (words > 0) & (may_start | is_unfinished) & (is_own.sum() - words < kinds.spare_tokens)
     start_cost, continue_cost = (torch.where(may, 0.0, -torch.inf) for may in (may_start, may_continue))
     end = log_probabilities[..., END : END + 1] + torch.where(words < limits.min_length, LAST_RESORT, 0.0)
     log_probabilities += torch.where(kinds.starts_word, start_cost, continue_cost)

@@ -93,7 +93,7 @@ def build_trainer(config: Config, checkpoint: Checkpoint | None, runtime: Runtim
     if checkpoint:
         trainer.restore(checkpoint)
     log.info(
-        "Training %s over %s on %s in %s: %s tokens, %.1f M weights, epochs: %d of %d steps each%s.",
+        "Training %s over %s on %s in %s: %s tokens, %.1f M weights, %d epochs, updates in each: %d%s.",
         config.decoder["name"] + " with grounded words" * config.grounding,
         encoder.spec.name,
         runtime.device,

@@ -63,6 +63,14 @@ def test_lengths_count_words_not_pieces(tiny, mode):
     assert any("s" in word or "," in word for words in found for word in words)
 
 
+def test_no_piece_is_joined_to_the_prefix_nor_to_a_finished_last_word(tiny, mode):
+    language = Language(PIECES, spare_tokens=4)
+    after_prefix = captions(tiny, {7: 30}, language=language, prefix=[5], **mode)
+    assert all(row[0] == END or language.vocabulary.starts_word(row[0]) for row in after_prefix)
+    at_the_limit = spelt(tiny, {" a": 30, "s": 15}, language, max_length=1, **mode)
+    assert at_the_limit[0] == ("a",)
+
+
 @pytest.mark.parametrize("size", [1, 2])
 @pytest.mark.parametrize(
     ("said", "forbidden"),

@@ -104,7 +104,7 @@ def test_tuning_the_matching_makes_a_pictures_own_words_match_it_best(command, o
 def test_a_starting_model_gets_few_updates_on_familiar_data_and_many_on_new(table, command, trained, caption, epochs):
     _, data = table(*[[{"caption": caption}]] * 12)
     arguments = [f"init_from={trained()}", "trainer.validate_every=999", "output_dir=run"]
-    assert f"epochs: {epochs} of 1 steps" in command("train", *data, *arguments).err
+    assert f"{epochs} epochs, updates in each: 1." in command("train", *data, *arguments).err
 
 
 def test_a_calibrated_confidence_is_the_chance_of_being_right():
