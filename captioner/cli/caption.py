@@ -61,8 +61,11 @@ def main(argv: list[str]) -> int:
     inputs = [*(path for path in args.paths if not path.is_dir()), *arguments.model_inputs(args)]
     arguments.check_distinct([args.output, args.report, args.attention], inputs=inputs)
     arguments.check_not_picture(args.report)
-    # A rerun must go on without --overwrite, which would also discard its captions.
-    args.report = args.report and arguments.free_name(args.report, args.overwrite or args.redo)
+    if args.report:
+        from captioner.reports.page import is_report
+
+        # A rerun must go on without --overwrite, which would also discard its captions.
+        args.report = arguments.free_name(args.report, (args.overwrite or args.redo) and is_report(args.report))
     arguments.check_distinct([args.output, args.report])
 
     from captioner.cli.illustrations import FIGURE_SUFFIX, Illustrations
@@ -151,7 +154,9 @@ def held_caption(writer: "Writer", path: Path, args: argparse.Namespace) -> str 
 
 
 def summary(done: int, failed: int, writer: "Writer") -> str:
-    by_people = f", of which {writer.kept_from_people} are edited or of unknown origin" * bool(writer.kept_from_people)
+    by_people = f", of which {writer.kept_from_people} came from people or other programs" * bool(
+        writer.kept_from_people
+    )
     sentences = {
         f"Captioned {done}.": True,
         f"Could not read {failed}.": failed,

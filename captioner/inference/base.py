@@ -15,6 +15,7 @@ from captioner.datasets.source import DataSource
 from captioner.datasets.split_choice import SplitChoice
 from captioner.decoding.captions import Caption
 from captioner.decoding.options import Decoding
+from captioner.errors import CaptionerError
 from captioner.pictures.identity import SeenPictures
 from captioner.pictures.loading import ImageError, Source
 from captioner.pictures.preprocessing import Pixels, Preprocessing, batched, load_ahead
@@ -79,6 +80,8 @@ class Captioner(ABC):
             captions = iter(self._caption_pixels(good, options, explain) if good else [])
             return [(one, pixels if isinstance(pixels, ImageError) else next(captions)) for (one, _), pixels in batch]
 
+        if not isinstance(options, Decoding):
+            raise CaptionerError(f"options must be like captioner.Decoding(beam=5), not {options!r:.80}")
         self.check(options, explain=explain)
         several: Any = [pictures] if is_one_picture(pictures) else pictures
         size = min(_batch_size(options), self.pictures_at_once)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,11 +17,15 @@ Picture = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | 
 
 
 def is_one_picture(value: object) -> bool:
-    """Texts, bytes, files and arrays can all be iterated over. Only an array of four axes is several pictures."""
+    """Texts, bytes, files and arrays can all be iterated over. Only an array of four axes is several pictures.
+
+    A mapping, or what cannot be iterated over, counts as one picture, which `as_source` then refuses.
+    """
     if isinstance(value, np.ndarray):
         return value.ndim != 4 and value.dtype.kind not in "OU"
-    single = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image, Encoded)
-    return isinstance(value, single) or hasattr(value, "read")
+    single = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image, Encoded, Mapping)
+    is_iterable = hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+    return isinstance(value, single) or hasattr(value, "read") or not is_iterable
 
 
 def as_source(picture: Picture) -> Source:

@@ -139,3 +139,12 @@ def _photo(path: Path) -> dict[str, Any] | None:
     except CaptionerError as error:
         logger.warning("no thumbnail in the report: %s", error)
         return None
+
+
+def is_report(file: Path) -> bool:
+    """Whether captioner wrote this file. The reports of every release start with the same security policy."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as page:
+        start = page.read(1024)
+    return start.startswith(b"<!doctype html>") and b"default-src 'none'; img-src data:; style-src" in start

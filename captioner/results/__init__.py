@@ -1,10 +1,12 @@
 """What `captioner caption` writes: six forms, each of which a rerun can continue."""
 
+import os
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from captioner.errors import CaptionerError, Setting
 from captioner.pictures.finding import IMAGE_SUFFIXES
+from captioner.provenance import is_own_output
 from captioner.results.candidates import Candidate
 from captioner.results.forms import CocoWriter, CsvWriter, JsonlWriter, TextWriter
 from captioner.results.rows import RowWriter
@@ -21,6 +23,7 @@ ROW_FORMATS: dict[str, type[RowWriter]] = {
 }
 SIDECAR_FORMATS: dict[str, type[SidecarWriter]] = {"sidecar": TxtWriter, "xmp": XmpWriter}
 FORMATS: dict[str, type[Writer]] = {**ROW_FORMATS, **SIDECAR_FORMATS}
+OTHER_KINDS_OF_FILE = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".xmp", ".html", ".htm")
 
 
 def open_writer(
@@ -36,4 +39,17 @@ def open_writer(
         raise CaptionerError(
             Setting("output", output), " names a picture; give the file that the captions should go to"
         )
+    if output and output.suffix.lower() in OTHER_KINDS_OF_FILE:
+        raise CaptionerError(
+            Setting("output", output), f" cannot be a {output.suffix} file; end its name in .csv, .jsonl, .json or .txt"
+        )
+    if output and overwrite and _is_a_pictures_caption(Path(os.path.realpath(output))):
+        raise CaptionerError(Setting("output", output), " is the sidecar of a picture; choose another name")
     return closing(FORMATS[format](output, overwrite, top, job or CaptionJob()))
+
+
+def _is_a_pictures_caption(file: Path) -> bool:
+    if file.suffix.lower() != ".txt" or not file.is_file() or not file.stat().st_size or is_own_output(file):
+        return False
+    pictures = (other for other in file.parent.iterdir() if other.suffix.lower() in IMAGE_SUFFIXES)
+    return any(file.stem in (picture.stem, picture.name) for picture in pictures)

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,7 +18,7 @@ from captioner.pictures.loading import ImageError
 from captioner.pictures.names import coco_id
 from captioner.results.candidates import Candidate, Correction, caption_json, one_line
 from captioner.results.reading import OWN_COLUMN, RUNNERS_UP, SavedOutput
-from captioner.results.rows import RowWriter
+from captioner.results.rows import RowWriter, line_break
 from captioner.results.writer import CaptionJob, FileState, Finder, refuse_collisions
 from captioner.text.cells import escape, guard, unescape
 
@@ -62,6 +62,9 @@ class TextWriter(RowWriter):
         added = re.sub(rf"^[^\t]*\t[^\t]*{RUNNERS_UP}", "", old.rstrip("\r\n"))
         return "\t".join(_cells(image, candidates, self.top)) + added + "\n"
 
+    def _renamed(self, image: ImageId, old: str) -> str:
+        return escape(str(image)) + old[old.index("\t") :]
+
 
 class CsvWriter(RowWriter):
     form = "csv"
@@ -85,13 +88,23 @@ class CsvWriter(RowWriter):
 
     def _row(self, image: ImageId, candidates: Sequence[Candidate], old: str = "") -> str:
         ours = dict(zip(self._ours, map(guard, _cells(image, candidates, self.top)), strict=True))
-        theirs = next(csv.reader(io.StringIO(old, newline=""), delimiter=self._delimiter, skipinitialspace=True), [])
-        theirs += [""] * len(self._columns)
+        theirs = self._split(old) + [""] * len(self._columns)
         cells = (
             ours.get(name, "") if OWN_COLUMN.fullmatch(name) else theirs[index]
             for index, name in enumerate(self._columns)
         )
-        return self._delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
+        return self._quoted(cells) + "\n"
+
+    def _renamed(self, image: ImageId, old: str) -> str:
+        cells = self._split(old)
+        cells[self._columns.index("image")] = guard(escape(str(image)))
+        return self._quoted(cells) + line_break(old)
+
+    def _split(self, row: str) -> list[str]:
+        return next(csv.reader(io.StringIO(row, newline=""), delimiter=self._delimiter, skipinitialspace=True), [])
+
+    def _quoted(self, cells: Iterable[str]) -> str:
+        return self._delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells)
 
 
 class JsonlWriter(RowWriter):
@@ -103,6 +116,9 @@ class JsonlWriter(RowWriter):
         own_keys = ("image", "caption", "score", "confidence", "candidates")
         theirs = {key: value for key, value in json.loads(old or "{}").items() if key not in own_keys}
         return _json({"image": image, **ours, **theirs}) + "\n"
+
+    def _renamed(self, image: ImageId, old: str) -> str:
+        return _json(json.loads(old) | {"image": image}) + line_break(old)
 
 
 class CocoWriter(RowWriter):
@@ -150,6 +166,10 @@ class CocoWriter(RowWriter):
     def _revised(self, image: ImageId, candidates: Sequence[Candidate], old: str) -> str:
         start = old.index("{")  # After the comma that leads to it.
         return old[:start] + self._row(image, candidates, old[start:]) if candidates else ""
+
+    def _renamed(self, image: ImageId, old: str) -> str:
+        start = old.index("{")
+        return old[:start] + _json(json.loads(old[start:]) | {"image_id": image})
 
     def _joined(self, pieces: list[str]) -> str:
         return re.sub(r"\A(\s*\[)\s*,", r"\1", "".join(pieces))  # The first row may be gone.

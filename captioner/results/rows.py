@@ -1,10 +1,12 @@
 """What the forms with one row a picture share: adding to an earlier run's file, and replacing rows in it."""
 
+import logging
 import os
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +16,12 @@ from captioner.errors import CaptionerError, Setting
 from captioner.pictures import STANDARD_INPUT
 from captioner.provenance import Ledger, Origin, record_origins
 from captioner.results.candidates import Candidate, one_line
-from captioner.results.reading import SavedOutput
+from captioner.results.moves import Missing, find_moves
+from captioner.results.reading import SavedOutput, SavedRow
 from captioner.results.sinks import FileSink, StreamSink
 from captioner.results.writer import OVERWRITE, CaptionJob, Finder, Slot, Writer, is_picture
 
+log = logging.getLogger(__name__)
 REVISIONS_AT_ONCE = 200
 
 
@@ -56,6 +60,9 @@ class RowWriter(Writer):
                 ) from None
 
     def pending(self, find: Finder) -> Iterator[Path]:
+        if self._rows:
+            self._follow_moves(find)
+            self._warn_of_missing()
         pending = super().pending(find)
         self._open()  # An output that cannot be written should fail before any work.
         return pending
@@ -66,12 +73,10 @@ class RowWriter(Writer):
     def pictures(self) -> list[Path]:
         """Those that have a row, and those that were too doubtful for one."""
         origins = self._ledger(self._ledger_file).origins if self._ledger_file else {}
-        names = [each[-1].picture or key for key, each in origins.items() if each[-1].digest]
-        return [
-            self._picture(name)
-            for name in {*names, *(row.image for row in self._rows.values())}
-            if isinstance(name, str)
-        ]
+        keys = {str(row.image) for row in self._rows.values()}
+        recorded = {key: self._picture(each[-1].picture or key) for key, each in origins.items() if each[-1].digest}
+        named = (self._picture(row.image) for row in self._rows.values() if isinstance(row.image, str))
+        return list({*named, *(path for key, path in recorded.items() if key in keys or os.path.lexists(path))})
 
     def close(self) -> None:
         if self._revisions:
@@ -85,6 +90,10 @@ class RowWriter(Writer):
     @abstractmethod
     def _row(self, image: ImageId, candidates: Sequence[Candidate], old: str = "") -> str:
         """The row's text. Whatever a person added to the `old` text of this row is carried over."""
+
+    @abstractmethod
+    def _renamed(self, image: ImageId, old: str) -> str:
+        """The `old` text of a row, with another picture in it."""
 
     def _key(self, path: Path) -> ImageId:
         """The same for a picture and its row, however either is spelt."""
@@ -114,20 +123,63 @@ class RowWriter(Writer):
         lead, self._lead = self._lead, ""
         self._open().put(lead + row)
 
+    def _follow_moves(self, find: Finder) -> None:
+        """A row whose picture is gone passes to a picture that has the same content and no row."""
+        assert self._ledger_file
+        origins = self._ledger(self._ledger_file).origins
+        missing: dict[ImageId, Missing] = {}
+        for key, row in self._rows.items():
+            last = next((each for each in reversed(origins.get(str(row.image), ())) if each.digest), None)
+            if last and not os.path.lexists(path := self._picture(last.picture or last.key)):
+                missing[key] = Missing(row.image, path.name, last.digest)
+        newcomers = []
+        for path in find() if missing else ():
+            missing.pop(key := self._key(path), None)  # A number is its picture's key in any folder.
+            if key not in self._rows:
+                newcomers.append(path)
+        if not (moves := find_moves(list(missing.values()), newcomers)):
+            return
+        images = {old: self._image(path) for old, (path, _) in moves.items()}
+        moved = (
+            replace(
+                origin,
+                key=str(images[old]),
+                picture=origin.picture and self._name(path),
+                stamp=state.stamp if origin.digest == state.digest else origin.stamp,
+            )
+            for old, (path, state) in moves.items()
+            for origin in origins[str(old)]
+        )
+        record_origins(self._ledger_file, moved)
+        self._ledger.cache_clear()
+        self._rewrite(lambda row, old: self._renamed(images[row.image], old) if row.image in images else old)
+        log.info("%d rows followed their pictures, which were moved or renamed.", len(moves))
+
+    def _warn_of_missing(self) -> None:
+        names = (row.image for row in self._rows.values() if isinstance(row.image, str) and row.image != "-")
+        if gone := [name for name in names if not os.path.lexists(self._picture(name))]:
+            log.warning("%s: %d rows name missing pictures, such as %s. They are kept.", self._file, len(gone), gone[0])
+
     def _revise(self) -> None:
-        assert self._file
         revisions, self._revisions = self._revisions, {}
+
+        def revised(row: SavedRow, old: str) -> str:
+            # A caption that someone has edited since this run read it is left alone.
+            if (revision := revisions.get(row.image)) and revision.old_caption == row.caption:
+                return self._revised(row.image, revision.candidates, old)
+            return old
+
+        self._rewrite(revised)
+
+    def _rewrite(self, change: Callable[[SavedRow, str], str]) -> None:
+        """Replace the text of each row by what `change` makes of it."""
+        assert self._file
         sink, self._sink = self._open(), None
         sink.close(self._lead)
         saved = SavedOutput(self._file)
-        # A caption that someone has edited since this run read it is left alone.
-        spans = [
-            row for row in saved.spans() if row.image in revisions and revisions[row.image].old_caption == row.caption
-        ]
         text, pieces, end = saved.text(), [], 0
-        for row in spans:
-            old, candidates = text[row.start : row.end], revisions[row.image].candidates
-            pieces += [text[end : row.start], self._revised(row.image, candidates, old)]
+        for row in saved.spans():
+            pieces += [text[end : row.start], change(row, text[row.start : row.end])]
             end = row.end
         with atomic_write(self._file) as file:
             file.write(saved.byte_order_mark() + self._joined([*pieces, text[end:]]).encode(errors="surrogateescape"))
@@ -136,8 +188,7 @@ class RowWriter(Writer):
             self._read_rows(saved)
 
     def _revised(self, image: ImageId, candidates: Sequence[Candidate], old: str) -> str:
-        line_break = old[len(old.rstrip("\r\n")) :] or "\n"
-        return self._row(image, candidates, old).removesuffix("\n") + line_break if candidates else ""
+        return self._row(image, candidates, old).removesuffix("\n") + line_break(old) if candidates else ""
 
     def _joined(self, pieces: list[str]) -> str:
         return "".join(pieces)
@@ -211,6 +262,10 @@ class RowWriter(Writer):
                 record_origins(
                     ledger.file, [Origin(*row, by_model=False) for row in rows if not ledger.origin_of(*row)]
                 )
+
+
+def line_break(row: str) -> str:
+    return row[len(row.rstrip("\r\n")) :] or "\n"
 
 
 class UnusableOutput(CaptionerError):

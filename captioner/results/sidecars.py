@@ -3,6 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from captioner.atomic import atomic_write
@@ -10,7 +11,7 @@ from captioner.errors import CaptionerError
 from captioner.pictures.loading import ImageError, blaming
 from captioner.provenance import SUFFIX, read_sidecar
 from captioner.results.candidates import Candidate, one_line
-from captioner.results.writer import OVERWRITE, REDO, Finder, Slot, Writer, is_picture, refuse_collisions
+from captioner.results.writer import OVERWRITE, REDO, Finder, Slot, Writer, is_picture, read_state, refuse_collisions
 from captioner.results.xmp import Xmp, embedded_description
 
 
@@ -103,8 +104,19 @@ class XmpWriter(SidecarWriter):
         existing = self._read(path)
         if candidates or (existing and existing.description()):
             xmp = existing or Xmp()
-            xmp.describe(one_line(candidates[0].text) if candidates else "", lambda text: self._is_by_model(path, text))
+            xmp.describe(one_line(candidates[0].text) if candidates else "", partial(self._is_recorded, path))
             self._save(path, xmp.to_bytes(), durable=existing is not None)  # Its other content cannot be made again.
+
+    def _check_persons_caption(self, path: Path, held: str) -> None:
+        """Photo libraries edit the description alone, which would leave the model's words as the alt text."""
+        super()._check_persons_caption(path, held)
+        xmp = Xmp.read(self.sidecar(path)) if self._origin(path, None) and _is_there(self.sidecar(path)) else None
+        if xmp and xmp.update_alt_text(held, partial(self._is_recorded, path)):
+            self._record(path, held, read_state(path), by_model=False)  # So that it follows the next edit too.
+            self._save(path, xmp.to_bytes(), durable=True)
+
+    def _is_recorded(self, path: Path, text: str) -> bool:
+        return self._origin(path, text) is not None
 
     def _read(self, path: Path) -> Xmp | None:
         names = (self.sidecar(path), path.with_suffix(".xmp"), path.with_suffix(".XMP"))

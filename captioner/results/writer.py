@@ -89,7 +89,7 @@ class Writer(ABC):
         """Save a person's caption. Return the text that it replaces, if that was no model's."""
         held, caption = self.held(path), one_line(caption)
         replaced = held if held and held != caption and not self._is_by_model(path, held) else None
-        state = _read_state(path)
+        state = read_state(path)
         for text in [replaced, caption] if replaced else [caption]:
             self._record(path, text, state, by_model=False)
         if held != caption:
@@ -124,7 +124,7 @@ class Writer(ABC):
             self.problems.append(error)
             return False
         if verdict == "due":
-            self._states[path] = _read_state(path)
+            self._states[path] = read_state(path)
         self.doubtful += verdict == "doubtful"
         self.skipped += verdict in ("current", "by a person")
         self.kept_from_people += verdict == "by a person"
@@ -147,7 +147,7 @@ class Writer(ABC):
         if (latest := self._origin(path, None)) and _has_changed(path, latest):
             if latest.digest:
                 self.problems.append(CaptionerError(f"{path} has changed, but its caption is a person's; check it"))
-            self._record(path, held, _read_state(path), by_model=False)
+            self._record(path, held, read_state(path), by_model=False)
 
     def _mixing(self, picture: object, origin: Origin) -> CaptionerError:
         return CaptionerError(
@@ -206,7 +206,7 @@ def _stamp(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _read_state(path: Path) -> FileState:
+def read_state(path: Path) -> FileState:
     try:
         return FileState(_stamp(path), digest_file(path)[:32])
     except (OSError, ImageError):
@@ -214,7 +214,7 @@ def _read_state(path: Path) -> FileState:
 
 
 def _has_changed(path: Path, origin: Origin) -> bool:
-    return not origin.digest or (_stamp(path) != origin.stamp and _read_state(path).digest != origin.digest)
+    return not origin.digest or (_stamp(path) != origin.stamp and read_state(path).digest != origin.digest)
 
 
 def is_picture(path: Path) -> bool:

@@ -58,16 +58,25 @@ class Xmp:
             (one_line(_text(node)) for field in (DESCRIPTION, TIFF_DESCRIPTION) for node in self._values(field)), None
         )
 
-    def describe(self, caption: str, is_by_model: Callable[[str], bool]) -> None:
+    def describe(self, caption: str, is_ours: Callable[[str], bool]) -> None:
         """Replace the description, and each copy of it. A translation stays, as does alt text that a person wrote."""
         old, caption = self.description(), caption.translate(_NOT_IN_XML)
         for field in (DESCRIPTION, TIFF_DESCRIPTION, ALT_TEXT):
             values = self._values(field)
             for node in values:
-                if (text := one_line(_text(node))) == old or is_by_model(text):
+                if (text := one_line(_text(node))) == old or is_ours(text):
                     self._set_text(node, caption)
             if caption and not values and field != TIFF_DESCRIPTION:
                 self._add(field, caption)
+
+    def update_alt_text(self, description: str, is_ours: Callable[[str], bool]) -> bool:
+        """Replace alt text that is a copy of an earlier description. Return whether there was any."""
+        texts = ((node, one_line(_text(node))) for node in self._values(ALT_TEXT))
+        description = description.translate(_NOT_IN_XML)
+        stale = [node for node, text in texts if text != description and is_ours(text)]
+        for node in stale:
+            self._set_text(node, description)
+        return bool(stale)
 
     def to_bytes(self) -> bytes:
         for element in self._document.getElementsByTagName("*"):

@@ -177,3 +177,17 @@ def test_a_closed_standard_output_fails_only_what_needs_it(caption, monkeypatch)
     assert "standard output is closed" in caption("photos").err
     monkeypatch.setattr(sys, "stdout", None)
     assert caption("photos", "--output=out.csv").status == 0
+
+
+@pytest.mark.parametrize("option", ["--redo", "--overwrite"])
+def test_a_report_replaces_only_a_report(option, caption):
+    Path("corrections.csv").write_text("image,caption")
+    for name in ("corrections.csv", "r.html", "r.html"):
+        assert caption("photos/scene_040.png", "--output=out.csv", "--report", name, option).status == 0
+    assert Path("corrections.csv").read_text() == "image,caption" and not Path("r_2.html").exists()
+
+
+@pytest.mark.parametrize("name", ["photos/scene_040.txt", "x.xlsx", "x.XLS", "x.ods", "x.xmp", "x.parquet", "x.html"])
+def test_rows_go_into_neither_a_sidecar_nor_another_kind_of_file(name, caption):
+    Path(name).write_text("my own words")
+    assert caption("photos", "--output", name, "--overwrite").status == 1 and Path(name).read_text() == "my own words"

@@ -115,3 +115,12 @@ except ImageError:
     print("same")
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "same\n"
+
+
+def test_arguments_of_the_wrong_type_are_named(trained, paths):
+    model = captioner.load(trained(), precision="fp32")
+    with pytest.raises(captioner.CaptionerError, match=r"Decoding\(beam=5\)"):
+        model.caption(paths[0], {"beam": 5})
+    for bad in ({"image": paths[0].read_bytes()}, None):
+        with pytest.raises(captioner.ImageError, match=f"{type(bad).__name__} is not a path"):
+            model.caption(bad)

@@ -8,6 +8,7 @@ import pytest
 from captioner.errors import CaptionerError
 from captioner.provenance import is_own_output, is_own_sidecar
 from captioner.results import FORMATS, ROW_FORMATS, SIDECAR_FORMATS, rows
+from captioner.results.merging import merge_into_file
 
 every_form = pytest.mark.parametrize("form", FORMATS)
 
@@ -151,3 +152,29 @@ def test_a_link_in_the_ledgers_place_is_not_written_through(album):
     with pytest.raises(CaptionerError, match="no plain file"):
         album.run("sidecar")
     assert Path("photos/b.jpg").read_text() == "bee"
+
+
+@pytest.mark.parametrize("form", ROW_FORMATS)
+def test_rows_follow_pictures_that_were_moved_or_renamed(form, album, caplog):
+    shutil.copy("photos/b.jpg", "photos/copy.jpg")
+    album.run(form, folder="photos/b.jpg")
+    album.edit("A sees bee", "mine")
+    album.run(form)
+    Path("photos").rename("moved")
+    assert album.run(form, folder="moved").done == [] and "photos/" not in Path("out").read_text("utf-8")
+    Path("moved").rename("photos")
+    Path("photos/1.jpg").rename("photos/a.jpg")
+    Path("photos/b.jpg").rename("photos/z.jpg")
+    album.run(form, "B", redo=True)
+    assert album.held(form) == ["B sees ant", "B sees cow", "B sees bee", "mine"]
+    assert Path("out").read_text("utf-8").count(".jpg") == 4 and "missing" not in caplog.text
+    Path("photos/z.jpg").unlink()
+    album.run(form, "B")
+    assert "1 rows name missing pictures" in caplog.text and "mine" in Path("out").read_text("utf-8")
+
+
+def test_corrections_are_merged_into_a_library_that_has_moved(album):
+    album.run("csv")
+    Path("photos").rename("moved")
+    album.run("csv", folder="moved")
+    assert merge_into_file({"b.jpg": "mine"}, Path("out")).name == "moved"

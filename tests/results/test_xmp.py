@@ -100,3 +100,14 @@ def test_a_sidecar_that_cannot_be_read_is_named_and_left(content):
     SIDECAR.write_text(content)
     for overwrite in (False, True):
         assert "a.jpg.xmp: not XMP" in str(*caption(overwrite).problems) and SIDECAR.read_text() == content
+
+
+def test_our_alt_text_follows_each_edit_of_the_description_and_a_persons_does_not():
+    caption()
+    for text in ("Grandma", "Grandma at sea"):
+        exiftool(f"-XMP-dc:Description={text}", SIDECAR)
+        assert not caption().problems
+        assert tags(SIDECAR).items() >= {"Description": text, "AltTextAccessibility": text}.items()
+    exiftool("-XMP-dc:Description=Gran", "-XMP-iptcCore:AltTextAccessibility=Mine", SIDECAR)
+    caption()
+    assert tags(SIDECAR)["AltTextAccessibility"] == "Mine"

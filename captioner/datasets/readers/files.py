@@ -84,8 +84,17 @@ def _parse(file: Path, text: str, request: Request) -> Table | CaptionsFile:
 
 
 def _load(file: Path, whole: str, part: str, first_line: int) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """Of a key that occurs twice, `json` would keep only the last value."""
+        if len(found := dict(pairs)) < len(pairs):
+            for key, value in pairs:
+                if value is not found[key] and value != found[key]:
+                    advice = "Give it once, with several captions as a list."
+                    raise _json_fault(whole, f"{file} has the key {key[:80]!r} twice in one object. {advice}")
+        return found
+
     try:
-        return json.loads(part, strict=False)
+        return json.loads(part, strict=False, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         found = part[error.pos : error.pos + 20]

@@ -171,3 +171,9 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, captions, separator)
     file = tmp_path_factory.getbasetemp() / "written.csv"
     file.write_bytes(table([("image", "caption"), *rows.items()], delimiter=separator).encode())
     assert {r.id: r.captions for r in read_references(file)} == {n: (" ".join(c.split()),) for n, c in rows.items()}
+
+
+def test_a_repeated_key_loses_no_caption(read):
+    with pytest.raises(CaptionerError, match=r"'a\.jpg' twice"):
+        read("a.json", '{"a.jpg": "A dog", "b.jpg": "A cat", "a.jpg": "A hound"}')
+    assert read("a.json", '{"a.jpg": "A dog", "a.jpg": "A dog"}') == {"a.jpg": ("A dog",)}
