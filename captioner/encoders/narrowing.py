@@ -9,5 +9,5 @@ def fit_narrowing(grids: Tensor, channels: int) -> Tensor:
     variances, directions = torch.linalg.eigh(grids.flatten(0, 1).cpu().float().T.cov())
     variances, directions = variances.flip(0)[:channels], directions.flip(1)[:, :channels]
     # Half-way to equal variances: the first components must not drown the others, nor the last ones' noise be blown up.
-    scales = (variances / variances[0]).clamp_min(1e-3) ** -0.25
+    scales = (variances / variances[0].clamp_min(1e-12)).clamp_min(1e-3) ** -0.25
     return (directions * scales).T.half().float().contiguous()  # Rounded, so that half precision stores it exactly.

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
@@ -67,8 +68,8 @@ class Uploads:
 async def _only_file(request: Request, chunks: AsyncGenerator[bytes]) -> bytes:
     try:
         form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=0).parse()
-    except MultiPartException as error:
-        raise HTTPException(400, f"the form cannot be used ({error.message}); {HOW_TO_SEND}") from None
+    except (MultiPartException, FormParserError) as error:
+        raise HTTPException(400, f"the form cannot be used ({error}); {HOW_TO_SEND}") from None
     try:
         return b"".join([await file.read() for file in form.values() if isinstance(file, UploadFile)])
     finally:

@@ -1,0 +1,70 @@
+output_dir: /tmp/example/run
+init_from: null
+plugin: null
+grounding: true
+default_style: null
+seed: 0
+device: auto
+precision: fp32
+data:
+  name: custom
+  root: /tmp/example/data
+  annotations: null
+  images: null
+  image_column: null
+  caption_column: null
+  split_column: null
+  year: null
+  val_fraction: null
+  test_fraction: null
+  style_column: null
+  names_column: null
+  objects_column: null
+  instances: null
+  sidecars: null
+  unsplit: null
+encoder:
+  name: test_resnet.r160_in1k
+  file: /tmp/example/encoder.safetensors
+  size: 64
+  finetune_stages: 0
+  learning_rate: 2.0e-05
+  channels: 8
+decoder:
+  name: transformer
+  size: 8
+  feed_forward: 8
+  heads: 2
+  layers: 1
+  grid_layers: 0
+  positions: sinusoidal
+  dropout: 0.25
+objective:
+  adjective_dropout: 0.0
+  phrase_dropout: 0.0
+  species_dropout: 0.0
+  name: cross_entropy
+  label_smoothing: 0.1
+  word_dropout: 0.25
+  scheduled_sampling: 0.0
+trainer:
+  epochs: 6
+  batch_size: 1
+  min_word_count: null
+  learning_rate: 0.02
+  warmup: 0.1
+  weight_decay: 0.5
+  clip_norm: 1.0
+  accumulate: 1
+  average: 0.998
+  patience: null
+  captions_per_image: 5
+  min_captions: 1
+  val_images: 5000
+  val_beam: 3
+  checkpoint_minutes: 10.0
+  workers: null
+  validate_every: 1
+  keep: best
+  matching_steps: 0
+  muon: false
