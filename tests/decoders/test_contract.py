@@ -102,8 +102,8 @@ def test_a_wide_beam_is_exhaustive_search(tiny, variant):
 def test_one_batch_can_be_overfitted(tiny, variant):
     decoder, features = tiny.decoder(variant, dropout=0.0).train(), tiny.features(3)
     captions = torch.tensor([[[START, 4, 5, 6, END]], [[START, 7, 5, 8, END]], [[START, 4, 9, 9, END]]])
-    optimizer = torch.optim.Adam(decoder.parameters(), 0.02)
-    for _ in range(50):
+    optimizer = torch.optim.Adam(decoder.parameters(), 0.01)
+    for _ in range(80):
         optimizer.zero_grad()
         logits = force(decoder, features, captions[..., :-1])
         functional.cross_entropy(logits.flatten(0, 2), captions[..., 1:].flatten()).backward()

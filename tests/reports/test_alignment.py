@@ -48,7 +48,7 @@ def test_the_colour_word_looks_at_the_object(command, overrides, monkeypatch, de
         shape, picture = scene(rng)
         picture.save(f"scenes/{number}.png")
         Path(f"scenes/{number}.txt").write_text(f"{shape.colour} square\n" * 2)
-    recipe = ["data=custom", "data.root=scenes", "trainer.epochs=3", "trainer.batch_size=6", "decoder.dropout=0"]
+    recipe = ["data=custom", "data.root=scenes", "trainer.epochs=4", "trainer.batch_size=6", "decoder.dropout=0"]
     recipe += ["decoder.layers=1", "data.val_fraction=0.1", "data.test_fraction=0.1"]
     recipe += ["decoder.doubly_stochastic=0"] * (decoder == "attention_lstm")
     assert command("train", *overrides("run", *recipe, decoder=decoder)).status == 0

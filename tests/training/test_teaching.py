@@ -85,19 +85,19 @@ def test_only_new_words_and_names_are_taken_to_the_tower_and_captioning_needs_no
 
 def test_tuning_the_matching_makes_a_pictures_own_words_match_it_best(command, overrides, tower, scenes):
     def share_of_own_words(run):
+        """Of the softmax over each picture's matches."""
         model = captioner.load(run, precision="fp32")
-        samples = find_samples(load_dataset(model.data).splits["train"])
-        best = model.models[0].remember(model.extractors[0].features(samples))[-3][:, 0].tolist()
-        words = map(model.models[0].vocabulary.letters, best)
-        return np.mean(
-            [word in " ".join(one.record.captions).split() for word, one in zip(words, samples, strict=True)]
-        )
+        samples, letters = find_samples(load_dataset(model.data).splits["train"]), model.models[0].vocabulary.letters
+        words, matches, _ = model.models[0].remember(model.extractors[0].features(samples))[-3:]
+        texts = (" ".join(sample.record.captions).lower().replace(".", "").split() for sample in samples)
+        is_own = [[letters(word) in text for word in row] for row, text in zip(words.tolist(), texts, strict=True)]
+        return matches.softmax(1).detach().numpy()[np.array(is_own)].sum() / len(samples)
 
     for steps in (0, 40):
         command(
             "train", *overrides(f"run{steps}", "grounding=true", "trainer.epochs=1", f"trainer.matching_steps={steps}")
         )
-    assert share_of_own_words("run40") > share_of_own_words("run0")
+    assert share_of_own_words("run40") > share_of_own_words("run0") + 0.01
 
 
 @pytest.mark.parametrize(("caption", "epochs"), [("A red circle.", 30), ("Ένας κύκλος.", 250)])
