@@ -37,15 +37,12 @@ Item = TypeVar("Item")
 
 def new_encoder(config: Config, records: Sequence[Record], runtime: Runtime) -> Encoder:
     """The bundled model's narrowing serves every run over the same encoder, so that they can all share one cache."""
-    encoder, channels = (
-        Encoder.create(config.encoder.name, config.encoder.file, config.encoder.size),
-        config.encoder.channels,
-    )
+    encoder = Encoder.create(config.encoder.name, config.encoder.file, config.encoder.size)
+    channels = config.encoder.channels
     if channels == "all":
         return encoder
     header, tensors = read_model_file(BUNDLED)
-    is_shared = header.encoder.sha256 == encoder.spec.sha256 and "narrowing" in tensors
-    if is_shared and channels in ("auto", header.encoder.shape.channels):
+    if header.encoder.sha256 == encoder.spec.sha256 and channels in ("auto", header.encoder.shape.channels):
         encoder.narrow(tensors["narrowing"].float())
     elif channels != "auto" and channels < encoder.spec.shape.channels:
         loaded = load_ahead(lambda record: encoder.spec.preprocessing.pixels(record.path), _spread_over(records))
